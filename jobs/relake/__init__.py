@@ -1,0 +1,1 @@
+"""Replay a bounded range of Kafka into Delta tables, and prove the result."""

@@ -1,0 +1,1 @@
+"""What must hold before a write, and the proof after it."""

@@ -1,0 +1,38 @@
+"""The command line. Commands import what they need when they run, so that `--help` is quick."""
+
+import sys
+from collections.abc import Sequence
+
+import click
+
+from relake.cli import replay
+from relake.cli.output import guarded
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.version_option(package_name="relake", message="relake %(version)s")
+def relake() -> None:
+    """Replay a bounded range of Kafka into Delta tables, and prove the result.
+
+    \b
+    Examples:
+      relake demo
+      relake verify orders.yaml --from -2h
+      relake run orders.yaml --from -2h
+
+    \b
+    Exit codes: 0 done, 1 unexpected, 2 usage or job file, 3 refused with no sink written,
+    4 a sink was written but the run is unfinished or unproven, 5 differences, 75 try again.
+    """
+
+
+for command in (*replay.COMMANDS,):
+    relake.add_command(command)
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    """Returns on success, because some platforms take any SystemExit for a failure."""
+    given = list(sys.argv[1:] if arguments is None else arguments)
+    code = guarded(lambda: relake.main(given, "relake", standalone_mode=False), "--json" in given)
+    if code:
+        sys.exit(code)

@@ -1,0 +1,5 @@
+"""The commands that replay a range."""
+
+import click
+
+COMMANDS: tuple[click.Command, ...] = ()

@@ -1,0 +1,46 @@
+"""What a format hands over: plain Python values, not yet checked against their types."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from relake.decode.fault import Faults
+from relake.model import types
+from relake.model.batch import Batch
+
+SAMPLE_RECORDS = 32
+
+
+@dataclass(frozen=True)
+class Parsed:
+    columns: Mapping[str, Sequence[Any]]
+    """A value for each record, in each column of the source's `event_schema`."""
+    faults: Faults
+    sample: Sequence[Any]
+    """A few whole events, to find fields that the schema lacks."""
+
+
+class Format(Protocol):
+    """Pickles, so that it can be sent to where records are read."""
+
+    def parse(self, batch: Batch) -> Parsed:
+        """A record with a null value or a fault has None in every column."""
+
+    def parse_key(self, key: bytes) -> Any:
+        """The key's fields as a dict, or its one value. Raises ValueError."""
+
+
+def sampled(values: Sequence[Any]) -> Sequence[Any]:
+    return values[:: len(values) // SAMPLE_RECORDS + 1]
+
+
+def unknown_fields(value: Any, kind: types.Type, path: str = "") -> Iterator[str]:
+    if isinstance(kind, types.Struct) and isinstance(value, dict):
+        for name, inner in value.items():
+            if name in kind.fields:
+                yield from unknown_fields(inner, kind.fields[name], f"{path}{name}.")
+            else:
+                yield f"{path}{name}"
+    elif isinstance(kind, types.Array) and isinstance(value, list):
+        for inner in sampled(value):
+            yield from unknown_fields(inner, kind.element, f"{path[:-1]}[].")

@@ -1,0 +1,1 @@
+"""Plan, apply, verify and undo: the only code that orders effects."""

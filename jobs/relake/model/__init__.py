@@ -1,0 +1,1 @@
+"""What users write and read: the job, ranges, receipts and errors. Imports no engine."""

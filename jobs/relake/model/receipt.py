@@ -1,0 +1,212 @@
+"""The receipt: what a run read, what it changed, and how that was proven."""
+
+from datetime import datetime
+from typing import Any, Literal
+
+from pydantic import ConfigDict, Field
+
+from relake.model.coverage import Coverage
+from relake.model.range import Range, Request, Span, Window
+from relake.model.values import Frozen
+
+FORMAT = 1
+OUTCOMES = ("inserted", "updated", "repaired", "deleted", "unchanged", "stale")
+Status = Literal[
+    "planned", "applied", "refused", "interrupted", "unproven", "undone", "matches", "differs"
+]
+
+
+class Part(Frozen):
+    """Keys may be added within a format version, so unknown ones are passed over."""
+
+    model_config = ConfigDict(extra="ignore")
+
+
+class Records(Part):
+    """Every offset of the range, each in one bucket."""
+
+    offsets: int = 0
+    no_record: int = 0
+    after_window: int = 0
+    filtered: int = 0
+    tombstones: int = 0
+    quarantined: int = 0
+    duplicates: int = 0
+    accepted: int = 0
+
+
+class Reason(Part):
+    """One cause of quarantine."""
+
+    kind: str = Field(alias="class")
+    reason: str
+    records: int
+    example: str
+    """A record with this fault, as `topic:partition@offset`."""
+
+
+class Check(Part):
+    stage: Literal["source", "before", "after"]
+    sink: str | None = None
+    name: str
+    passed: bool
+    expected: str
+    observed: str
+
+
+class TableState(Part):
+    version: int | None
+    """None where the table does not exist."""
+    rows: int
+    checksum: str
+    metrics: dict[str, str | None] = {}
+
+
+class Bound(Part):
+    """A closed interval on one column. The ends are text, to be cast to `type`."""
+
+    column: str
+    type: str
+    low: str
+    high: str
+
+
+class Layout(Part):
+    """How a sink's rows lie in its table: all that a merge needs besides the rows."""
+
+    columns: str
+    """The table's columns after the run, as a struct type in JSON."""
+    key: tuple[str, ...]
+    watermark: tuple[str, ...] = ()
+    compared: tuple[str, ...]
+    """The columns that the job produces."""
+    generated: tuple[str, ...] = ()
+    """The columns that Delta fills in."""
+    clocked: dict[str, dict[str, str]] = {}
+    """For `insert` and `update`: the columns that are computed at the moment of the commit."""
+    added: tuple[str, ...] = ()
+    """The columns that the table lacks so far."""
+    partition_by: tuple[str, ...] = ()
+    cluster_by: tuple[str, ...] = ()
+
+
+class Effect(Part):
+    """A saved change set, and what merging it does to a table."""
+
+    folder: str
+    removes: int = 0
+    adds: int = 0
+    removed_checksum: str = "0"
+    added_checksum: str = "0"
+    region: tuple[Bound, ...] = ()
+    """Bounds that hold every row that the merge replaces."""
+    reach: tuple[Bound, ...] = ()
+    """Bounds that hold every row that the merge writes, too."""
+    null_keys: bool = False
+
+
+class SinkReceipt(Part):
+    kind: str
+    table: str
+    table_id: str | None = None
+    inserted: int = 0
+    updated: int = 0
+    repaired: int = 0
+    deleted: int = 0
+    unchanged: int = 0
+    stale: int = 0
+    deduplicated: int = 0
+    """Surplus copies removed."""
+    repositioned: int = 0
+    """Unchanged rows whose `_kafka` moved forward."""
+    unexplained: int = 0
+    """Rows that no record explains: found by `verify --full`, or removed by `--replace`."""
+    beyond_retention: int = 0
+    """Unexplained rows that may be older than the oldest record kept."""
+    kept: int = 0
+    """For an undo: keys that another writer has changed since, and that were left alone."""
+    changed_columns: dict[str, int] = {}
+    examples: tuple[dict[str, Any], ...] = ()
+    """A few changed keys, with their values before and after. Masked fields are hidden."""
+    before: TableState
+    predicted: TableState
+    after: TableState | None = None
+    """Read back from the commit. None until then."""
+    checksum_covers: tuple[Bound, ...] = ()
+    """The rows that the checksums cover. With no bounds, the whole table."""
+    layout: Layout
+    effect: Effect
+
+    @property
+    def differences(self) -> int:
+        changed = self.inserted + self.updated + self.repaired + self.deleted
+        return changed + self.deduplicated + self.unexplained
+
+    @property
+    def writes(self) -> bool:
+        return bool(self.effect.removes or self.effect.adds)
+
+    @property
+    def committed(self) -> bool:
+        return self.after is not None and self.after.version != self.before.version
+
+
+class Memory(Part):
+    """What a job carries from one applied run to the next."""
+
+    coverage: tuple[Coverage, ...] = ()
+    deletes: dict[str, tuple[str, ...]] = {}
+    """For each sink, the workspace folders that hold its remembered deletes."""
+    quarantine: tuple[str, ...] = ()
+    """The workspace folders that hold the open quarantine entries."""
+
+
+class Receipt(Part):
+    format: int = FORMAT
+    job: str
+    run: str
+    status: Status
+    action: Literal["run", "verify", "undo"] = "run"
+    problem: str | None = None
+    """Why the run was refused, interrupted or unproven, and what to do next."""
+    engine: str
+    engine_reason: str
+    started: datetime
+    seconds: float = 0
+    request: Request | None = None
+    range: tuple[Span, ...] = ()
+    window: Window = Field(default_factory=Window)
+    cluster_id: str | None = None
+    gaps: tuple[str, ...] = ()
+    replace: dict[str, str] = {}
+    records: Records = Field(default_factory=Records)
+    corrections: int = 0
+    """Event ids whose copies differed, so that the last one stood."""
+    resolved: int = 0
+    """Quarantine entries that this run accepted."""
+    quarantine_reasons: tuple[Reason, ...] = ()
+    unknown_fields: tuple[str, ...] = ()
+    sinks: dict[str, SinkReceipt] = {}
+    checks: tuple[Check, ...] = ()
+    notes: tuple[str, ...] = ()
+    undoes: tuple[str, ...] = ()
+    sequence: int = 0
+    """The run's place in the job's history, from when it starts to write. Otherwise 0."""
+    follows: int = 0
+    """The sequence number of the history that the run was planned against."""
+    memory: Memory = Field(default_factory=Memory)
+    """The job's memory once this run is applied."""
+    reading_digest: str = ""
+    writing_digest: str = ""
+
+    @property
+    def fixed_range(self) -> Range:
+        return Range(spans=self.range, window=self.window, cluster_id=self.cluster_id)
+
+    @property
+    def wrote(self) -> bool:
+        return any(sink.committed for sink in self.sinks.values())
+
+    @property
+    def failed_checks(self) -> list[Check]:
+        return [check for check in self.checks if not check.passed]

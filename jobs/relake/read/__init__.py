@@ -1,0 +1,1 @@
+"""From a range as typed to fixed offsets, and from those to records."""

@@ -1,0 +1,1 @@
+"""Which rows each kind of sink wants."""

@@ -1,0 +1,1 @@
+"""The systems that relake talks to, one module each."""

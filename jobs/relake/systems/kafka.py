@@ -1,0 +1,182 @@
+"""Asking a Kafka cluster what it holds."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from concurrent.futures import Future
+from datetime import datetime, timedelta
+from functools import cached_property
+from typing import Any, TypeVar
+
+from confluent_kafka import (
+    ConsumerGroupTopicPartitions,
+    IsolationLevel,
+    KafkaError,
+    KafkaException,
+    TopicCollection,
+    TopicPartition,
+)
+from confluent_kafka.admin import AdminClient, ConfigResource, OffsetSpec
+
+from relake.model.errors import PassingTrouble, Refused, RelakeError, UsageError
+from relake.model.range import Partition, Retained
+from relake.model.times import to_millis
+from relake.systems.progress import log
+from relake.systems.retry import patiently
+
+T = TypeVar("T")
+
+REQUEST_SECONDS = 10.0
+QUIET = {"logger": log.getChild("kafka"), "enable.metrics.push": False}
+DENIALS = (
+    KafkaError._AUTHENTICATION,
+    KafkaError.SASL_AUTHENTICATION_FAILED,
+    KafkaError.TOPIC_AUTHORIZATION_FAILED,
+    KafkaError.GROUP_AUTHORIZATION_FAILED,
+    KafkaError.CLUSTER_AUTHORIZATION_FAILED,
+)
+
+
+def explained(error: KafkaError, settings: Mapping[str, Any]) -> RelakeError:
+    brokers = settings["bootstrap.servers"]
+    if error.code() == KafkaError._INVALID_ARG:
+        return UsageError(f"A Kafka setting is wrong: {error.str()}")
+    if error.code() in DENIALS:
+        return Refused(f"Kafka at {brokers} refused: {error.str()}. Check credentials and ACLs.")
+    return PassingTrouble(
+        f"Kafka at {brokers} did not answer: {error.str()}. Check the address and that the"
+        " brokers are up, then run again."
+    )
+
+
+class Cluster:
+    def __init__(self, settings: Mapping[str, Any], patience: timedelta) -> None:
+        self.settings = settings
+        self.patience = patience
+        self._timeout = min(REQUEST_SECONDS, max(patience.total_seconds(), 1))
+
+    @cached_property
+    def admin(self) -> AdminClient:
+        return AdminClient({**self.settings, **QUIET})
+
+    def ask(self, question: Callable[[], T]) -> T:
+        """Calls the cluster, waits out passing trouble, and explains any other."""
+
+        def once() -> T:
+            try:
+                return question()
+            except KafkaException as error:
+                raise explained(error.args[0], self.settings) from None
+
+        return patiently(once, self.patience)
+
+    @cached_property
+    def id(self) -> str | None:
+        described = self.ask(lambda: self.admin.describe_cluster(**self._in_time).result())
+        return str(described.cluster_id) if described.cluster_id else None
+
+    def retained(self, topics: Sequence[str]) -> dict[Partition, Retained]:
+        described = {topic: self._described(topic) for topic in topics}
+        settings = {topic: self.topic_settings(topic) for topic in topics}
+        partitions = sorted(
+            Partition(topic, each.id) for topic in topics for each in described[topic].partitions
+        )
+        starts = self._offsets(partitions, OffsetSpec.earliest())
+        ends = self._offsets(partitions, OffsetSpec.latest(), IsolationLevel.READ_COMMITTED)
+        written = self._offsets(partitions, OffsetSpec.latest())
+        return {
+            partition: Retained(
+                starts[partition],
+                max(ends[partition], starts[partition]),
+                written[partition],
+                _topic_id(described[partition.topic]),
+                compacted="compact" in settings[partition.topic].get("cleanup.policy", ""),
+                stamped_on_arrival=settings[partition.topic].get("message.timestamp.type")
+                == "LogAppendTime",
+            )
+            for partition in partitions
+        }
+
+    def topic_id(self, topic: str) -> str | None:
+        return _topic_id(self._described(topic))
+
+    def topic_settings(self, topic: str) -> dict[str, str]:
+        """Empty where the user may read a topic but not its settings."""
+        resource = ConfigResource(ConfigResource.Type.TOPIC, topic)
+        try:
+            entries = self.ask(
+                lambda: self.admin.describe_configs([resource], **self._in_time)[resource].result()
+            )
+        except Refused:
+            return {}
+        return {key: entry.value for key, entry in entries.items()}
+
+    def first_stamped(self, partitions: Iterable[Partition], at: datetime) -> dict[Partition, int]:
+        """The first offset stamped at or after `at`, in the partitions that have one."""
+        # Negative timestamps are Kafka's codes for "earliest" and "latest".
+        found = self._offsets(list(partitions), OffsetSpec.for_timestamp(max(to_millis(at), 0)))
+        return {partition: offset for partition, offset in found.items() if offset >= 0}
+
+    def oldest_stamps(self, partitions: Iterable[Partition]) -> dict[Partition, int]:
+        """The timestamp of the first record kept, in the partitions that have one."""
+        found = self._listed(list(partitions), OffsetSpec.for_timestamp(0))
+        return {partition: at.timestamp for partition, at in found.items() if at.offset >= 0}
+
+    def committed(self, group: str) -> dict[Partition, int]:
+        request = [ConsumerGroupTopicPartitions(group)]
+        answer = self.ask(
+            lambda: self.admin.list_consumer_group_offsets(request, **self._in_time)[group].result()
+        )
+        return {
+            Partition(each.topic, each.partition): each.offset
+            for each in answer.topic_partitions
+            if each.offset >= 0
+        }
+
+    @property
+    def _in_time(self) -> dict[str, Any]:
+        return {"request_timeout": self._timeout}
+
+    def _described(self, topic: str) -> Any:
+        def describe() -> Any:
+            try:
+                asked = self.admin.describe_topics(TopicCollection([topic]), **self._in_time)
+                return asked[topic].result()
+            except KafkaException as error:
+                absent = (KafkaError.UNKNOWN_TOPIC_OR_PART, KafkaError.TOPIC_EXCEPTION)
+                if error.args[0].code() not in absent:
+                    raise
+                brokers = self.settings["bootstrap.servers"]
+                raise UsageError(
+                    f"Kafka at {brokers} has no topic {topic!r}. Check its name."
+                ) from None
+
+        return self.ask(describe)
+
+    def _offsets(
+        self,
+        partitions: list[Partition],
+        which: OffsetSpec,
+        isolation: IsolationLevel = IsolationLevel.READ_UNCOMMITTED,
+    ) -> dict[Partition, int]:
+        return {key: at.offset for key, at in self._listed(partitions, which, isolation).items()}
+
+    def _listed(
+        self,
+        partitions: list[Partition],
+        which: OffsetSpec,
+        isolation: IsolationLevel = IsolationLevel.READ_UNCOMMITTED,
+    ) -> dict[Partition, Any]:
+        def listed() -> dict[Partition, Any]:
+            request = {TopicPartition(*partition): which for partition in partitions}
+            answers: dict[TopicPartition, Future[Any]] = self.admin.list_offsets(
+                request, isolation_level=isolation, **self._in_time
+            )
+            return {Partition(at.topic, at.partition): it.result() for at, it in answers.items()}
+
+        return self.ask(listed) if partitions else {}
+
+
+def _topic_id(described: Any) -> str | None:
+    """Brokers before 2.8 have no topic ids, and answer with zeros."""
+    topic_id = described.topic_id
+    known = topic_id.get_most_significant_bits() or topic_id.get_least_significant_bits()
+    return str(topic_id).replace("+", "-").replace("/", "_") if known else None

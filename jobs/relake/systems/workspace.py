@@ -1,0 +1,96 @@
+"""A job's workspace: write-once receipts, and the folders of saved rows that they name."""
+
+import json
+import re
+import secrets
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import datetime
+
+from relake.model.errors import Refused, UsageError
+from relake.model.receipt import FORMAT, Memory, Receipt
+from relake.systems import files
+
+RECEIPT_NAME = re.compile(
+    r"(?P<run>[\w-]+)\.(?P<step>\d+)\.(?P<sequence>\d+)\.(?P<status>\w+)\.json"
+)
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A run's newest receipt. Its name says enough that history is one listing."""
+
+    run: str
+    step: int
+    sequence: int
+    status: str
+
+    @property
+    def name(self) -> str:
+        return f"{self.run}.{self.step:03}.{self.sequence}.{self.status}.json"
+
+
+def new_run_id(now: datetime) -> str:
+    return f"{now:%Y%m%dT%H%M%SZ}-{secrets.token_hex(2)}"
+
+
+class Workspace:
+    def __init__(self, root: str) -> None:
+        self.root = root
+
+    def path(self, folder: str) -> str:
+        return f"{self.root}/{folder}"
+
+    def entries(self) -> list[Entry]:
+        """Every run, oldest first."""
+        newest: dict[str, Entry] = {}
+        began: dict[str, tuple[str, int]] = {}
+        for file in sorted(files.listing(self.path("receipts")), key=lambda each: each.base_name):
+            if found := RECEIPT_NAME.fullmatch(file.base_name):
+                run = found["run"]
+                entry = Entry(run, int(found["step"]), int(found["sequence"]), found["status"])
+                newest[run] = max(entry, newest.get(run, entry), key=lambda each: each.step)
+                # Ids tell time to the second only.
+                began.setdefault(run, (run.partition("-")[0], file.mtime_ns or 0))
+        return sorted(newest.values(), key=lambda entry: began[entry.run])
+
+    def history(self) -> list[Entry]:
+        """The runs that began to write, newest first. Their order never depends on a clock."""
+        begun = [entry for entry in self.entries() if entry.sequence]
+        return sorted(begun, key=lambda entry: entry.sequence, reverse=True)
+
+    def applied(self) -> Iterator[Receipt]:
+        """The applied runs that were not undone, newest first."""
+        return (self.read(entry) for entry in self.history() if entry.status == "applied")
+
+    def memory(self) -> Memory:
+        newest = next(self.applied(), None)
+        return newest.memory if newest else Memory()
+
+    def find(self, run: str) -> Receipt:
+        entries = self.entries()
+        named = [entry for entry in entries if run in (entry.run, "last")]
+        if not named:
+            known = f"The newest is {entries[-1].run}." if entries else "There are none yet."
+            raise UsageError(f"{self.root} has no run {run!r}. {known} `relake runs` lists them.")
+        return self.read(named[-1])
+
+    def read(self, entry: Entry) -> Receipt:
+        location = self.path(f"receipts/{entry.name}")
+        try:
+            stored = json.loads(files.read(location))
+            if stored["format"] > FORMAT:
+                raise Refused(f"A newer relake wrote {location}. Upgrade relake to open it.")
+            return Receipt.model_validate(stored)
+        except (ValueError, KeyError, TypeError):
+            raise Refused(
+                f"The receipt {location} is damaged. Restore it, or move it away to fall back on"
+                " the run's previous step."
+            ) from None
+
+    def save(self, receipt: Receipt) -> Receipt:
+        steps = [entry.step for entry in self.entries() if entry.run == receipt.run]
+        entry = Entry(receipt.run, max(steps, default=0) + 1, receipt.sequence, receipt.status)
+        files.make_folder(self.root)
+        files.write(self.path(f"receipts/{entry.name}"), receipt.model_dump_json().encode())
+        return receipt
