@@ -7,6 +7,7 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from pydantic import AfterValidator, Field, SecretStr, model_validator
 
+from relake.model.causes import CausePattern
 from relake.model.sink import EventsSink, Sink, upstream_of
 from relake.model.source import Source
 from relake.model.values import Duration, Frozen, Location, Name
@@ -43,6 +44,8 @@ class Job(Frozen):
     """Where the records are, and how they become events."""
     sinks: dict[Name, Sink] = Field(default_factory=dict)
     """The tables to write, by name."""
+    dead_letter_causes: tuple[CausePattern, ...] = ()
+    """Patterns that `relake dlq` tries, in order, before its own."""
 
     @model_validator(mode="before")
     @classmethod
@@ -77,6 +80,7 @@ class Job(Frozen):
     def reading_digest(self) -> str:
         """Changes when the same records would become other events."""
         connection = {"kafka", "dump", "consumer", "late", "mask", "max_quarantined"}
+        connection.add("dead_letter_topic")
         source = self.source.model_dump_json(exclude=connection, exclude_defaults=True)
         return _digest(f"{self.timezone} {source}")
 

@@ -1,17 +1,57 @@
-"""Where a dead letter or a redriven record first stood, from its headers."""
+"""What a dead letter's headers say: where it first stood, why it failed, and how often."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
+from operator import itemgetter
+from typing import NamedTuple
 
-Headers = Sequence[tuple[str, bytes | None]]
+Header = tuple[str, bytes | None]
+Headers = Sequence[Header]
 
-TEXT_FAMILIES = ("__connect.errors.", "__streams.errors.", "__dlq.errors.", "x-original-")
-BINARY_FAMILIES = ("kafka_dlt-original-", "kafka_original-")
-FAMILY_OF = {f"{prefix}topic": prefix for prefix in TEXT_FAMILIES + BINARY_FAMILIES}
+ORIGIN_PARTS = ("topic", "partition", "offset", "timestamp")
+TOPIC, PARTITION, OFFSET, TIMESTAMP = (f"x-original-{part}" for part in ORIGIN_PARTS)
+ERROR_CLASS, ERROR_MESSAGE = "x-error-class", "x-error-message"
+ATTEMPT, FIRST_FAILED = "x-attempt", "x-first-failed-at"
+COPY_OF = "x-copy-of"
+"""The `topic:partition@offset` that relake copied a record from, by which it finds its sends."""
+
+SHARE_GROUPS = "__dlq.errors."
+KEEP_THE_TIMESTAMP = ("__connect.errors.", "__streams.errors.")
+ORIGIN_PREFIXES = (
+    *KEEP_THE_TIMESTAMP,
+    SHARE_GROUPS,
+    "kafka_dlt-original-",
+    "kafka_original-",
+    "x-original-",
+)
+FAMILY_OF = {f"{prefix}topic": prefix for prefix in ORIGIN_PREFIXES}
+# A prefix, then how its exception, that one's cause, its message and its stack trace are named.
+SPRING = ("fqcn", "cause-fqcn", "message", "stacktrace")
+ERROR_FAMILIES = {
+    "__connect.errors.exception.": ("class.name", "cause", "message", "stacktrace"),
+    "__streams.errors.": ("exception", "cause", "message", "stacktrace"),
+    SHARE_GROUPS: ("exception", "cause", "message", "stacktrace"),
+    "kafka_dlt-exception-": SPRING,
+    "kafka_dlt-key-exception-": SPRING,
+    "kafka_exception-": SPRING,
+    "x-exception-": SPRING,
+    "x-error-": ("class", "cause", "message", "stacktrace"),
+}
+ERROR_NAMES = {
+    prefix + part: tuple(prefix + each for each in parts)
+    for prefix, parts in ERROR_FAMILIES.items()
+    for part in parts
+}
+SPRING_ATTEMPTS = "retry_topic-attempts"
+COUNTS = (ATTEMPT, SPRING_ATTEMPTS, f"{SHARE_GROUPS}delivery.count")
+# Other `x-` headers, such as `x-original-url`, are the user's.
+WRITERS_PREFIXES = (*ORIGIN_PREFIXES[:-1], "kafka_dlt-", "kafka_exception-", "retry_topic-")
+WRITERS_NAMES = {*ERROR_NAMES, TOPIC, PARTITION, OFFSET, TIMESTAMP, f"{TIMESTAMP}-type"}
+WRITERS_NAMES |= {ATTEMPT, FIRST_FAILED, COPY_OF}
 
 
-@dataclass(frozen=True)
-class Origin:
+class Origin(NamedTuple):
     topic: str
     partition: int
     offset: int
@@ -20,29 +60,96 @@ class Origin:
     """At least 1, so that the record stands just after its origin."""
 
 
-def origin_of(headers: Headers) -> Origin | None:
-    """When origin headers repeat, the first set is the true origin."""
-    prefix = next((FAMILY_OF[key] for key, _ in headers if key in FAMILY_OF), None)
-    if prefix is None:
-        return None
-    first = dict(reversed(headers))
-    topic, partition, offset, timestamp = (
-        first.get(prefix + part) for part in ("topic", "partition", "offset", "timestamp")
+Values = Sequence[bytes | None]
+"""A record's header values, and then a None that stands for every header that it lacks."""
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Where each fact lies in a list of headers. A topic has few of these, so they are cached.
+
+    Where headers repeat, the first set is the true origin, and the last error is the newest.
+    """
+
+    origin: "itemgetter[tuple[int, ...]]"
+    """Picks topic, partition, offset, timestamp and attempt."""
+    error: "itemgetter[tuple[int, ...]]"
+    """Picks exception, its cause, message and stack trace."""
+    count: int
+    count_is_binary: bool
+    first_failed: int
+    copy_of: int
+    users: tuple[int, ...]
+    """The headers that no dead-letter writer added."""
+    keeps_timestamp: bool
+    may_be_pointer: bool
+
+    def origin_in(self, values: Values) -> Origin | None:
+        topic, partition, offset, timestamp, attempt = self.origin(values)
+        if not (topic and partition and offset):
+            return None
+        # A binary partition number starts with a zero byte, which no text does.
+        number = int if partition[0] else int.from_bytes
+        try:
+            origin = Origin(
+                topic.decode(),
+                number(partition),
+                number(offset),
+                number(timestamp) if timestamp else None,
+                count_in(attempt) if attempt else 1,
+            )
+        except ValueError:
+            return None
+        return origin if 0 <= origin.partition < 2**31 and 0 <= origin.offset < 2**63 else None
+
+
+def count_in(value: bytes, binary: bool = False) -> int:
+    """A count that cannot be read is one: the record has failed at least that often."""
+    if binary or not value[0]:
+        return min(max(int.from_bytes(value), 1), 2**30)
+    return max(int(value), 1) if value.strip().isdigit() and len(value) < 10 else 1
+
+
+@lru_cache(4096)
+def _layout(names: tuple[str, ...]) -> Layout:
+    last = {name: at for at, name in enumerate(names)}
+    first = {name: names.index(name) for name in last}
+    family = next((FAMILY_OF[name] for name in names if name in FAMILY_OF), "x-original-")
+    error = next((ERROR_NAMES[n] for n in reversed(names) if n in ERROR_NAMES), None)
+    count = next((name for name in reversed(names) if name in COUNTS), ATTEMPT)
+    return Layout(
+        origin=itemgetter(*(first.get(family + p, -1) for p in ORIGIN_PARTS), last.get(ATTEMPT, -1)),
+        error=itemgetter(*(last.get(name, -1) for name in error or ERROR_NAMES[ERROR_CLASS])),
+        count=last.get(count, -1),
+        count_is_binary=count == SPRING_ATTEMPTS,
+        first_failed=first.get(FIRST_FAILED, -1),
+        copy_of=last.get(COPY_OF, -1),
+        users=tuple(
+            at
+            for at, name in enumerate(names)
+            if name not in WRITERS_NAMES and not name.startswith(WRITERS_PREFIXES)
+        ),
+        keeps_timestamp=family in KEEP_THE_TIMESTAMP,
+        may_be_pointer=family == SHARE_GROUPS,
     )
-    if not (topic and partition and offset):
-        return None
-    # A binary partition number starts with a zero byte, which no text does.
-    number = int.from_bytes if partition.startswith(b"\0") else int
-    try:
-        attempt = int(dict(headers).get("x-attempt") or 1)
-        origin = Origin(
-            topic.decode(),
-            number(partition),
-            number(offset),
-            number(timestamp) if timestamp else None,
-            max(attempt, 1),
-        )
-    except ValueError:
-        return None
-    fits = max(origin.partition, origin.attempt) < 2**31 and origin.offset < 2**63
-    return origin if fits and min(origin.partition, origin.offset) >= 0 else None
+
+
+def laid_out(headers: Headers | None) -> tuple[Layout, Values]:
+    names, values = zip(*headers or (), ("", None), strict=False)
+    return _layout(names[:-1]), values
+
+
+def origin_of(headers: Headers) -> Origin | None:
+    layout, values = laid_out(headers)
+    return layout.origin_in(values)
+
+
+def origin_headers(origin: Origin) -> list[Header]:
+    headers: list[Header] = [
+        (TOPIC, origin.topic.encode()),
+        (PARTITION, b"%d" % origin.partition),
+        (OFFSET, b"%d" % origin.offset),
+    ]
+    if origin.timestamp is not None:
+        headers.append((TIMESTAMP, b"%d" % origin.timestamp))
+    return headers

@@ -67,6 +67,8 @@ class Source(Frozen):
     """Named conditions. An event that makes one false or null goes to quarantine."""
     max_quarantined: Limit = "1%"
     """The share or count of quarantined records past which a run is refused."""
+    dead_letter_topic: Text | None = None
+    """An existing topic that new quarantine entries are published to as well."""
     expectations: Location | None = None
     """A Great Expectations suite for the accepted events."""
     late: Duration | None = None

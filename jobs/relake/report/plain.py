@@ -32,3 +32,7 @@ def _cell(value: object) -> str:
     if isinstance(value, int):
         return f"{value:,}"
     return "-" if value is None else printable(str(value)).replace("\n", "\\n")
+
+
+def paragraphs(*texts: str) -> str:
+    return "\n\n".join(filter(None, texts))

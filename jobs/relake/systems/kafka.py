@@ -70,11 +70,11 @@ class Cluster:
 
     @cached_property
     def id(self) -> str | None:
-        described = self.ask(lambda: self.admin.describe_cluster(**self._in_time).result())
+        described = self.ask(lambda: self.admin.describe_cluster(**self.in_time).result())
         return str(described.cluster_id) if described.cluster_id else None
 
     def retained(self, topics: Sequence[str]) -> dict[Partition, Retained]:
-        described = {topic: self._described(topic) for topic in topics}
+        described = {topic: self.described(topic) for topic in topics}
         settings = {topic: self.topic_settings(topic) for topic in topics}
         partitions = sorted(
             Partition(topic, each.id) for topic in topics for each in described[topic].partitions
@@ -95,15 +95,31 @@ class Cluster:
             for partition in partitions
         }
 
+    def high_watermarks(self, partitions: Iterable[Partition]) -> dict[Partition, int]:
+        return self._offsets(list(partitions), OffsetSpec.latest())
+
+    def has(self, topic: str) -> bool:
+        try:
+            return bool(self.described(topic))
+        except UsageError:
+            return False
+
+    def retention(self, topic: str) -> timedelta | None:
+        """How long the topic keeps a record, where time limits that."""
+        settings = self.topic_settings(topic)
+        millis = int(settings.get("retention.ms", -1))
+        limited = "delete" in settings.get("cleanup.policy", "") and 0 <= millis < 2**43
+        return timedelta(milliseconds=millis) if limited else None
+
     def topic_id(self, topic: str) -> str | None:
-        return _topic_id(self._described(topic))
+        return _topic_id(self.described(topic))
 
     def topic_settings(self, topic: str) -> dict[str, str]:
         """Empty where the user may read a topic but not its settings."""
         resource = ConfigResource(ConfigResource.Type.TOPIC, topic)
         try:
             entries = self.ask(
-                lambda: self.admin.describe_configs([resource], **self._in_time)[resource].result()
+                lambda: self.admin.describe_configs([resource], **self.in_time)[resource].result()
             )
         except Refused:
             return {}
@@ -123,7 +139,7 @@ class Cluster:
     def committed(self, group: str) -> dict[Partition, int]:
         request = [ConsumerGroupTopicPartitions(group)]
         answer = self.ask(
-            lambda: self.admin.list_consumer_group_offsets(request, **self._in_time)[group].result()
+            lambda: self.admin.list_consumer_group_offsets(request, **self.in_time)[group].result()
         )
         return {
             Partition(each.topic, each.partition): each.offset
@@ -132,13 +148,15 @@ class Cluster:
         }
 
     @property
-    def _in_time(self) -> dict[str, Any]:
+    def in_time(self) -> dict[str, Any]:
         return {"request_timeout": self._timeout}
 
-    def _described(self, topic: str) -> Any:
+    def described(self, topic: str) -> Any:
         def describe() -> Any:
             try:
-                asked = self.admin.describe_topics(TopicCollection([topic]), **self._in_time)
+                asked = self.admin.describe_topics(
+                    TopicCollection([topic]), include_authorized_operations=True, **self.in_time
+                )
                 return asked[topic].result()
             except KafkaException as error:
                 absent = (KafkaError.UNKNOWN_TOPIC_OR_PART, KafkaError.TOPIC_EXCEPTION)
@@ -168,7 +186,7 @@ class Cluster:
         def listed() -> dict[Partition, Any]:
             request = {TopicPartition(*partition): which for partition in partitions}
             answers: dict[TopicPartition, Future[Any]] = self.admin.list_offsets(
-                request, isolation_level=isolation, **self._in_time
+                request, isolation_level=isolation, **self.in_time
             )
             return {Partition(at.topic, at.partition): it.result() for at, it in answers.items()}
 
