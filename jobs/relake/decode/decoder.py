@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from relake.decode.columns import Column
-from relake.decode.fault import Fault, Faults
+from relake.decode.fault import Faults, Unreadable
 from relake.decode.parsed import Format, Parsed, unknown_fields
 from relake.decode.places import as_read, positions
 from relake.model import types
@@ -21,6 +21,7 @@ from relake.model.records import (
     CLASS,
     COUNT,
     KAFKA,
+    KEY,
     RAW,
     REASON,
     RECORD,
@@ -93,6 +94,7 @@ class Decoder:
             for name, kind in self.events.fields.items()
         }
         buckets = dict.fromkeys(tombstones, "tombstones") | dict.fromkeys(faults, "quarantined")
+        buckets |= dict.fromkeys(parsed.ignored, "filtered")
         topic_ids = {each.topic: each.topic_id for each in self.spans.values()}
         offsets = pa.array(batch.offsets, pa.int64())
         columns |= {
@@ -109,12 +111,13 @@ class Decoder:
     def _with_keys(
         self, values: Mapping[str, Sequence[Any]], batch: Batch, rows: list[int], faults: Faults
     ) -> Mapping[str, Sequence[Any]]:
-        filled = {field: list(values[field]) for field in self.key_fields}
+        filled = {field: list(values[field]) for field in self.key_fields if field != KEY}
         for row in rows if filled else ():
+            raw = batch.keys[row]
             try:
-                key = self.format.parse_key(batch.keys[row] or b"") if batch.keys[row] else None
-            except ValueError:
-                faults[row] = Fault("syntax", "the tombstone's key cannot be read")
+                key = self.format.parse_key(raw, batch.headers[row]) if raw else None
+            except Unreadable as error:
+                faults[row] = error.fault
                 continue
             for field, column in filled.items():
                 whole = key if len(filled) == 1 else None

@@ -7,6 +7,7 @@ from typing import Any, Protocol
 from relake.decode.fault import Faults
 from relake.model import types
 from relake.model.batch import Batch
+from relake.model.origin import Headers
 
 SAMPLE_RECORDS = 32
 
@@ -18,16 +19,18 @@ class Parsed:
     faults: Faults
     sample: Sequence[Any]
     """A few whole events, to find fields that the schema lacks."""
+    ignored: Sequence[int] = ()
+    """The rows that are sound, but are no events."""
 
 
 class Format(Protocol):
     """Pickles, so that it can be sent to where records are read."""
 
     def parse(self, batch: Batch) -> Parsed:
-        """A record with a null value or a fault has None in every column."""
+        """A record with a null value or a fault has None in each of its value's columns."""
 
-    def parse_key(self, key: bytes) -> Any:
-        """The key's fields as a dict, or its one value. Raises ValueError."""
+    def parse_key(self, key: bytes, headers: Headers | None = None) -> Any:
+        """The key's fields as a dict, or its one value. Raises `Unreadable`."""
 
 
 def sampled(values: Sequence[Any]) -> Sequence[Any]:

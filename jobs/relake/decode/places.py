@@ -16,7 +16,7 @@ LAST_MILLISECOND = 253_402_300_799_999
 def positions(batch: Batch, offsets: pa.Array, topic_ids: Mapping[str, str | None]) -> pa.Array:
     """A record with dead-letter headers stands just after its origin."""
     size, topic = len(batch), batch.source.topic
-    origins = [h and origin_of(h) for h in batch.headers] if any(batch.headers) else []
+    origins = [origin_of(h) if h else None for h in batch.headers] if any(batch.headers) else []
     if not any(origins):
         place = _place(batch, offsets, topic_ids[topic])
         attempts = pa.repeat(pa.scalar(0, pa.int32()), size)

@@ -5,10 +5,11 @@ import decimal
 import math
 import re
 import struct
-import uuid
-from datetime import UTC, date, datetime, time, timedelta, tzinfo
+from datetime import UTC, date, datetime, timedelta, tzinfo
+from types import NoneType
 from typing import Any
 
+from relake.decode.fault import Unfit
 from relake.model import types
 from relake.model.times import EPOCH, clock_time, in_zone
 
@@ -47,7 +48,12 @@ def read(value: Any, kind: types.Scalar | types.Decimal, zone: tzinfo | None) ->
 
 
 def mismatch(value: Any, expected: str) -> ValueError:
+    if isinstance(value, Unfit):
+        return ValueError(value.reason)
     names: list[tuple[Any, str]] = [
+        (NoneType, "null"),
+        (datetime, "a timestamp"),
+        (date, "a date"),
         (bool, "a boolean"),
         (Number | int | float | decimal.Decimal, "a number"),
         (str, "other text" if value else "an empty string"),
@@ -102,9 +108,11 @@ def _floating(value: Any, name: str) -> float:
 def _string(value: Any) -> str:
     if isinstance(value, bool):
         return str(value).lower()
-    if isinstance(value, str | int | float | decimal.Decimal | uuid.UUID):
+    if isinstance(value, str | int | float):
         return str(value)
-    if isinstance(value, date | time):
+    if isinstance(value, decimal.Decimal):
+        return f"{value:f}"
+    if isinstance(value, date):
         return value.isoformat()
     raise mismatch(value, "a string")
 

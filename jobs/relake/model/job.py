@@ -5,9 +5,18 @@ from datetime import timedelta
 from typing import Annotated, Any, Literal, Self
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
-from pydantic import AfterValidator, Field, SecretStr, model_validator
+from pydantic import (
+    AfterValidator,
+    Field,
+    SecretStr,
+    ValidationInfo,
+    ValidatorFunctionWrapHandler,
+    field_validator,
+    model_validator,
+)
 
 from relake.model.causes import CausePattern
+from relake.model.envelopes import for_changes, timed
 from relake.model.sink import EventsSink, Sink, upstream_of
 from relake.model.source import Source
 from relake.model.values import Duration, Frozen, Location, Name
@@ -58,6 +67,15 @@ class Job(Frozen):
                 return {**written, "source": {**source, "track_absent": True}}
         return written
 
+    @field_validator("sinks", mode="wrap")
+    @classmethod
+    def _changes_give_defaults(
+        cls, written: Any, validate: ValidatorFunctionWrapHandler, info: ValidationInfo
+    ) -> Any:
+        if getattr(info.data.get("source"), "envelope", None) != "debezium":
+            return validate(written)
+        return {name: for_changes(sink) for name, sink in validate(timed(written)).items()}
+
     @model_validator(mode="after")
     def _sinks_fit_together(self) -> Self:
         tables: dict[str, str] = {}
@@ -77,9 +95,14 @@ class Job(Frozen):
         return dict(sorted(self.sinks.items(), key=lambda named: bool(upstream_of(named[1]))))
 
     @property
+    def has_suites(self) -> bool:
+        suites = [sink.expectations for sink in self.sinks.values()]
+        return bool(self.source.expectations) or any(each.before or each.after for each in suites)
+
+    @property
     def reading_digest(self) -> str:
         """Changes when the same records would become other events."""
-        connection = {"kafka", "dump", "consumer", "late", "mask", "max_quarantined"}
+        connection = {"kafka", "dump", "registry", "consumer", "late", "mask", "max_quarantined"}
         connection.add("dead_letter_topic")
         source = self.source.model_dump_json(exclude=connection, exclude_defaults=True)
         return _digest(f"{self.timezone} {source}")

@@ -1,0 +1,156 @@
+"""Avro's binary encoding.
+
+fastavro reads the bytes, by a stripped schema with the same wire format. Logical types are left
+to `logical`, since fastavro's own round a decimal that is too long, and know nothing of Connect's.
+"""
+
+import json
+import uuid
+from collections.abc import Iterator
+from io import BytesIO
+from itertools import count
+from typing import Any
+
+import fastavro
+from fastavro.schema import SchemaParseException
+
+from relake.decode import connect, logical, shapes
+from relake.decode.codecs import Reader
+from relake.decode.fault import Unreadable
+from relake.decode.shapes import Shape
+from relake.model import types
+from relake.model.schemas import Written
+
+PRIMITIVES = {
+    "null": None,
+    "int": types.INTEGER,
+    "long": types.LONG,
+    **{
+        name: connect.PRIMITIVES[name] for name in ("boolean", "float", "double", "bytes", "string")
+    },
+}
+MISREADS = (EOFError, LookupError, ValueError, OverflowError, MemoryError, RecursionError)
+Stripped = tuple[Any, Shape]
+"""A schema for fastavro, and the shape of what it will read."""
+
+
+def reader(written: Written) -> Reader:
+    stripper, named = _Stripper(), dict[str, Any]()
+    try:
+        for each in _referred_first(written):
+            stripped, shape = stripper.strip(json.loads(each.text), "")
+            schema = fastavro.parse_schema(stripper.holder("value", stripped), named)
+    except SchemaParseException as error:
+        raise ValueError(str(error)) from None
+
+    def read(data: bytes) -> Any:
+        stream = BytesIO(data)
+        try:
+            held: Any = fastavro.schemaless_reader(stream, schema)
+        except MISREADS as error:
+            cause = "it is cut short" if isinstance(error, EOFError) else "it is damaged"
+            raise Unreadable("syntax", f"the value does not fit its Avro schema: {cause}") from None
+        if stream.tell() < len(data):
+            raise Unreadable("syntax", "the value goes on after its Avro record ends")
+        return shape.plain(held["value"])
+
+    return Reader(shape.kind, read)
+
+
+def _referred_first(written: Written) -> Iterator[Written]:
+    for _, referred in written.references:
+        yield from _referred_first(referred)
+    yield written
+
+
+class _Stripper:
+    def __init__(self) -> None:
+        self._named: dict[str, Stripped] = {}
+        self._empty: set[str] = {"null"}
+        self._numbers = count()
+
+    def holder(self, field: str, schema: Any) -> dict[str, Any]:
+        """A record of one field takes the same bytes as the field alone."""
+        return {"type": "record", "name": self._name(), "fields": [{"name": field, "type": schema}]}
+
+    def strip(self, schema: Any, space: str) -> Stripped:
+        if isinstance(schema, list):
+            return self._union([self.strip(branch, space) for branch in schema])
+        if isinstance(schema, str):
+            if schema in PRIMITIVES:
+                return schema, Shape(PRIMITIVES[schema])
+            if found := self._named.get(_full(schema, space)) or self._named.get(schema):
+                return found
+            raise ValueError(f"it does not define the type {schema!r}")
+        if schema["type"] in ("record", "error", "enum", "fixed"):
+            return self._definition(schema, _full(schema["name"], schema.get("namespace", space)))
+        if schema["type"] == "array":
+            items, shape = self.strip(schema["items"], space)
+            if self._is_empty(items):
+                raise ValueError("an array of items that take no bytes could be of any length")
+            return {"type": "array", "items": items}, shapes.array(shape)
+        if schema["type"] == "map":
+            values, shape = self.strip(schema["values"], space)
+            return {"type": "map", "values": values}, shapes.mapping(None, shape)
+        stripped, shape = self.strip(schema["type"], space)
+        return stripped, _logical(schema) or shape
+
+    def _definition(self, schema: Any, full_name: str) -> Stripped:
+        if full_name in self._named:
+            return self._named[full_name]
+        name = self._name()
+        # Until it is complete, only the type itself can refer to it.
+        self._named[full_name] = name, Shape(None, lambda value: shape.plain(value))
+        stripped: dict[str, Any]
+        if schema["type"] == "enum":
+            stripped, shape = {"type": "enum", "symbols": schema["symbols"]}, Shape(types.STRING)
+        elif schema["type"] == "fixed":
+            stripped, shape = {"type": "fixed", "size": schema["size"]}, Shape(types.BINARY)
+        else:
+            space = full_name.rpartition(".")[0]
+            fields = {field["name"]: self.strip(field["type"], space) for field in schema["fields"]}
+            listed = [{"name": field, "type": each} for field, (each, _) in fields.items()]
+            stripped = {"type": "record", "fields": listed}
+            shape = shapes.record({field: each for field, (_, each) in fields.items()})
+            if all(self._is_empty(each) for each, _ in fields.values()):
+                self._empty.add(name)
+        if stripped.get("size") == 0:
+            self._empty.add(name)
+        self._named[full_name] = name, _logical(schema) or shape
+        return {**stripped, "name": name}, self._named[full_name][1]
+
+    def _union(self, branches: list[Stripped]) -> Stripped:
+        given = [shape for schema, shape in branches if schema != "null"]
+        if len(given) == 1:
+            return [schema for schema, _ in branches], given[0]
+
+        def convert(held: dict[str, Any]) -> Any:
+            ((branch, value),) = held.items()
+            return branches[int(branch)][1].plain(value)
+
+        # fastavro does not say which branch it read, so each is held under its number.
+        numbered = [self.holder(str(at), schema) for at, (schema, _) in enumerate(branches)]
+        return numbered, Shape(shapes.widest(shape.kind for shape in given), convert)
+
+    def _is_empty(self, schema: Any) -> bool:
+        name = schema.get("name") if isinstance(schema, dict) else schema
+        return isinstance(name, str) and name in self._empty
+
+    def _name(self) -> str:
+        return f"type{next(self._numbers)}"
+
+
+def _full(name: str, space: str | None) -> str:
+    return f"{space}.{name}" if space and "." not in name else name
+
+
+def _logical(schema: Any) -> Shape | None:
+    name = schema.get("logicalType")
+    if name == "decimal" and schema["type"] in ("bytes", "fixed"):
+        return logical.decimal(schema.get("precision", types.MAX_PRECISION), schema.get("scale", 0))
+    if name == "uuid" and schema["type"] == "fixed":
+        return shapes.converted(types.STRING, lambda raw: str(uuid.UUID(bytes=raw)))
+    if schema.get("connect.type") in ("int8", "int16"):
+        return Shape(connect.PRIMITIVES[schema["connect.type"]])
+    by_connect = logical.named(schema.get("connect.name"), schema.get("connect.parameters"))
+    return logical.named(name) or by_connect

@@ -1,0 +1,131 @@
+"""Debezium's change events: the row, and under `_cdc` what happened to it and where in the log."""
+
+import base64
+import hashlib
+import uuid
+from dataclasses import dataclass, field
+from functools import cache
+from typing import Any
+
+import msgspec
+
+from relake.decode import logical, mongo, shapes
+from relake.decode.codecs import Codec, Local
+from relake.decode.documents import Row, as_row
+from relake.decode.fault import Unfit, Unreadable
+from relake.decode.keys import read_key
+from relake.decode.log_positions import position_of
+from relake.decode.scalars import NUMBER
+from relake.decode.shapes import Shape
+from relake.model import types
+from relake.model.envelopes import CDC
+from relake.model.errors import Refused
+from relake.model.origin import Headers
+
+CHANGES = ("c", "r", "u", "d")
+TRUNCATE, MESSAGE = "t", "m"
+NAMING = ("name", "db", "schema", "table", "collection", "rs_id", "ssn")
+"""With the position and the rows, these fields of `source` tell one change from every other."""
+CHANGE_TIME = logical.NAMED["timestamp-millis"]
+NO_SCALE = Unfit(
+    "expected a decimal, found other text. If it is Debezium's base64, declare the source"
+    " column's own scale and set `decimals: base64`"
+)
+_encode = msgspec.json.Encoder(enc_hook=str).encode
+
+
+@dataclass(frozen=True)
+class Debezium:
+    values: Codec
+    keys: Codec
+    fields: types.Struct
+    ignores_truncates: bool
+    base64_decimals: bool
+    unavailable_value: str
+    _shape: Local = field(default_factory=Local, compare=False)
+
+    def open(self, key: bytes | None, value: bytes, headers: Headers | None) -> Row | None:
+        change = as_row(self.values.read(value, headers))
+        op, source = change.get("op"), change.get("source")
+        if type(source) is not dict or op not in (*CHANGES, TRUNCATE, MESSAGE):
+            raise Unreadable("envelope", "the value is no Debezium change: see `op` and `source`")
+        table = source.get("table") or source.get("collection")
+        if op == TRUNCATE and not self.ignores_truncates:
+            raise Refused(
+                f"The range holds a TRUNCATE of {table!r}, which names no rows to delete. Empty"
+                " the state tables and replay from after it, or set `source.truncates: ignore`."
+            )
+        if op not in CHANGES:
+            return None
+        row = self._row(change, key, headers)
+        position = position_of(source, op)
+        # Debezium gives no id, and the rows of a snapshot or a bulk load share one position.
+        identity = _encode([op, *map(source.get, NAMING), change.get("before"), row])
+        placeholders = _placeholders(self.unavailable_value)
+        row = {name: value for name, value in row.items() if value not in placeholders}
+        self._shape.once(_undescribed, self.fields, self.base64_decimals).plain(row)
+        row[CDC] = {
+            "op": op,
+            "position": position,
+            "time": CHANGE_TIME.plain(source.get("ts_ms")),
+            "table": table,
+            "id": f"{position}-{hashlib.blake2b(identity, digest_size=12).hexdigest()}",
+        }
+        return row
+
+    def kind(self, value: bytes, headers: Headers | None) -> types.Type | None:
+        return row_type(self.values.kind(value, headers))
+
+    def _row(self, change: Row, key: bytes | None, headers: Headers | None) -> Row:
+        image = "before" if change["op"] == "d" else "after"
+        row = change.get(image)
+        from_mongo = "collection" in change["source"]
+        if row is None and image == "before" and key:
+            row = read_key(self.keys, key, headers)
+            if from_mongo and type(row) is dict and type(row.get("id")) is str:
+                row = {"_id": mongo.document(row["id"])}
+        elif from_mongo and type(row) is str:
+            row = mongo.document(row)
+        if type(row) is not dict:
+            hint = ": set capture.mode to change_streams_update_full" if from_mongo else ""
+            raise Unreadable("envelope", f"the change has no row in `{image}`{hint}")
+        return row
+
+
+def row_type(change: types.Type | None) -> types.Type | None:
+    after = change.fields.get("after") if isinstance(change, types.Struct) else None
+    return after if isinstance(after, types.Struct) else None
+
+
+@cache
+def _placeholders(text: str) -> list[Any]:
+    """How Postgres's connector spells a large value that did not change, by the column's type."""
+    raw = text.encode()
+    single = [text, raw, base64.b64encode(raw).decode()]
+    as_uuid = str(uuid.UUID(bytes=hashlib.md5(raw, usedforsecurity=False).digest(), version=3))
+    as_map = {text: text}
+    arrays = [[each] for each in (*single, as_uuid)]
+    return [*single, *arrays, list(raw), as_map, _encode(as_map).decode()]
+
+
+def _undescribed(kind: types.Type, base64_decimals: bool) -> Shape:
+    """With no writer's schema, the job's type must say what a number or a text stands for."""
+    match kind:
+        case types.Struct(fields):
+            inner = {name: _undescribed(each, base64_decimals) for name, each in fields.items()}
+            return shapes.record(inner)
+        case types.Array(element):
+            return shapes.array(_undescribed(element, base64_decimals))
+        case types.Decimal(_, scale):
+            return shapes.converted(kind, lambda value: _decimal(value, scale, base64_decimals))
+        case logical.DATE:
+            return shapes.converted(kind, lambda v: logical.day(v) if type(v) is int else v)
+    return Shape(kind)
+
+
+def _decimal(value: Any, scale: int, is_base64: bool) -> Any:
+    if type(value) is dict:
+        return logical.VARIABLE_DECIMAL.plain(value)
+    if type(value) is str and is_base64:
+        return logical.unscaled(value, scale)
+    return NO_SCALE if type(value) is str and not NUMBER.fullmatch(value) else value
