@@ -29,6 +29,7 @@ def emit(document: Any, text: Callable[[], str], as_json: bool) -> None:
 def guarded(command: Callable[[], int | None], as_json: bool) -> int:
     """Runs a command, and turns whatever goes wrong into a message and an exit code."""
     progress.log.addHandler(logging.NullHandler())
+    progress.notices.handlers = [logging.StreamHandler()]
     signal.signal(signal.SIGTERM, _interrupt)
     try:
         with progress.bars() if sys.stderr.isatty() else nullcontext():

@@ -1,7 +1,8 @@
 """Asking a Kafka cluster what it holds."""
 
+import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from concurrent.futures import Future
+from concurrent.futures import Future, wait
 from datetime import datetime, timedelta
 from functools import cached_property
 from typing import Any, TypeVar
@@ -26,9 +27,15 @@ T = TypeVar("T")
 
 REQUEST_SECONDS = 10.0
 QUIET = {"logger": log.getChild("kafka"), "enable.metrics.push": False}
+POLL_SECONDS = 0.05
+SIGN_IN_FAULTS = (KafkaError._AUTHENTICATION, KafkaError.SASL_AUTHENTICATION_FAILED)
+LOST_CONNECTION = re.compile(
+    r"transport failure|Disconnected|Timed out|connect to server|resolve host"
+)
+LASTING_TLS_FAULT = re.compile(
+    r"certificate verify failed|alert (bad|unknown|certificate|handshake)"
+)
 DENIALS = (
-    KafkaError._AUTHENTICATION,
-    KafkaError.SASL_AUTHENTICATION_FAILED,
     KafkaError.TOPIC_AUTHORIZATION_FAILED,
     KafkaError.GROUP_AUTHORIZATION_FAILED,
     KafkaError.CLUSTER_AUTHORIZATION_FAILED,
@@ -40,11 +47,44 @@ def explained(error: KafkaError, settings: Mapping[str, Any]) -> RelakeError:
     if error.code() == KafkaError._INVALID_ARG:
         return UsageError(f"A Kafka setting is wrong: {error.str()}")
     if error.code() in DENIALS:
-        return Refused(f"Kafka at {brokers} refused: {error.str()}. Check credentials and ACLs.")
+        return Refused(
+            f"Kafka at {brokers} refused: {error.str()}. An ACL is missing: a replay needs"
+            " Describe and Read on its topics, and Describe on a group that it names."
+        )
+    if remedy := _remedy(error):
+        return Refused(f"Kafka at {brokers} could not be signed in to: {error.str()}. {remedy}")
     return PassingTrouble(
-        f"Kafka at {brokers} did not answer: {error.str()}. Check the address and that the"
-        " brokers are up, then run again."
+        f"Kafka at {brokers} did not answer: {error.str()}. Check the address,"
+        " `security.protocol` and that the brokers are up, then run again."
     )
+
+
+def _remedy(error: KafkaError) -> str | None:
+    """For a failure to connect that waiting will not mend."""
+    said = error.str()
+    if error.code() in SIGN_IN_FAULTS and not LOST_CONNECTION.search(said):
+        return "Check the user, the password or client secret, and `sasl.mechanism`."
+    if LASTING_TLS_FAULT.search(said):
+        return "Check the trust store, the client's certificate and the broker's host name."
+    return None
+
+
+class Trouble:
+    """Hears what librdkafka tells only its error callback, while it retries for ever."""
+
+    def __init__(self) -> None:
+        self.lasting: KafkaError | None = None
+        self.last: KafkaError | None = None
+
+    def __call__(self, error: KafkaError) -> None:
+        if error.code() != KafkaError._ALL_BROKERS_DOWN:
+            self.last = error
+        if _remedy(error):
+            self.lasting = self.lasting or error
+
+    def raise_lasting(self) -> None:
+        if self.lasting:
+            raise KafkaException(self.lasting)
 
 
 class Cluster:
@@ -55,7 +95,23 @@ class Cluster:
 
     @cached_property
     def admin(self) -> AdminClient:
-        return AdminClient({**self.settings, **QUIET})
+        """Signed in, so that a wrong password fails here and does not pass for a timeout."""
+        if sign := self.settings.get("oauth_cb"):
+            sign(None)
+        trouble = Trouble()
+        settings: dict[str, Any] = {**self.settings, **QUIET, "error_cb": trouble}
+        try:
+            admin = AdminClient(settings)
+            greeting = admin.describe_cluster(**self.in_time)
+            while wait([greeting], POLL_SECONDS).not_done:
+                admin.poll(0)
+                trouble.raise_lasting()
+            failure = greeting.exception()
+            if failure and failure.args[0].code() == KafkaError._TIMED_OUT:
+                raise KafkaException(trouble.last) if trouble.last else failure
+        except KafkaException as error:
+            raise explained(error.args[0], self.settings) from None
+        return admin
 
     def ask(self, question: Callable[[], T]) -> T:
         """Calls the cluster, waits out passing trouble, and explains any other."""

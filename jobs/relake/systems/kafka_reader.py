@@ -14,12 +14,12 @@ from confluent_kafka import Consumer, KafkaError, KafkaException, Message, Topic
 from relake.model.batch import Batch
 from relake.model.errors import PassingTrouble, Refused
 from relake.model.range import Partition
-from relake.systems.kafka import QUIET, explained
+from relake.systems.kafka import POLL_SECONDS, QUIET, Trouble, explained
 
 BATCH_RECORDS = 10_000
 BATCH_BYTES = 32 << 20
 FIRST_BATCH_RECORDS = 64
-POLL_SECONDS = 0.05
+QUIET_SECONDS = 1.0
 TUNING = {
     "group.id": "relake",  # librdkafka needs one, but this consumer never joins or commits
     "fetch.queue.backoff.ms": 5,
@@ -54,20 +54,23 @@ class KafkaSlice:
     def batches(self) -> Iterator[Batch]:
         if not self.offsets:
             return
+        trouble = Trouble()
+        settings = {**TUNING, **self.settings, **QUIET, **EXACTNESS, "error_cb": trouble}
         try:
-            with closing(Consumer({**TUNING, **self.settings, **QUIET, **EXACTNESS})) as consumer:
+            with closing(Consumer(settings)) as consumer:
                 consumer.assign([TopicPartition(*self.source, self.start)])
-                yield from self._read(consumer)
+                yield from self._read(consumer, trouble)
         except KafkaException as error:
             raise explained(error.args[0], self.settings) from None
 
-    def _read(self, consumer: Consumer) -> Iterator[Batch]:
+    def _read(self, consumer: Consumer, trouble: Trouble) -> Iterator[Batch]:
         position, size, read = self.start, FIRST_BATCH_RECORDS, 0
         began = moved = time.monotonic()
         while position < self.end:
             if self.rate:
                 size = min(size, int(self.rate / 10) + 1)
             messages = consumer.consume(min(size, self.end - position), POLL_SECONDS)
+            trouble.raise_lasting()
             records, reached = self._sorted_out(messages, position)
             if records:
                 batch = _batch(self.source, records)
@@ -83,6 +86,18 @@ class KafkaSlice:
                     f"Kafka stopped delivering {self.source} at offset {position:,} of"
                     f" {self.end:,}. Check the brokers, then run again."
                 )
+            elif time.monotonic() - moved > QUIET_SECONDS:
+                self._check_rights(consumer)
+
+    def _check_rights(self, consumer: Consumer) -> None:
+        """A consumer that may not even describe its topic waits for it in silence."""
+        topic = self.source.topic
+        try:
+            error = consumer.list_topics(topic, QUIET_SECONDS).topics[topic].error
+        except KafkaException:
+            return
+        if error and error.code() == KafkaError.TOPIC_AUTHORIZATION_FAILED:
+            raise KafkaException(error)
 
     def _sorted_out(self, messages: list[Message], position: int) -> tuple[list[Message], int]:
         """The records before the end, and the offset that the read has now reached."""
@@ -105,7 +120,8 @@ class KafkaSlice:
                 " during the read. Raise the topic's retention, then run again."
             )
         # Anything but a lost connection may have skipped records, as a bad checksum does.
-        if error.code() != KafkaError._TRANSPORT:
+        # The group is never joined, so it needs no ACL.
+        if error.code() not in (KafkaError._TRANSPORT, KafkaError.GROUP_AUTHORIZATION_FAILED):
             raise explained(error, self.settings)
         return 0
 

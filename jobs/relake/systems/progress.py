@@ -12,6 +12,8 @@ if TYPE_CHECKING:
 Advance = Callable[[int], None]
 
 log = logging.getLogger("relake")
+notices = log.getChild("notices")
+"""What the user should hear of, though nothing failed."""
 _displays: list["Progress"] = []
 
 
