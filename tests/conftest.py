@@ -5,6 +5,7 @@ from hypothesis import HealthCheck, settings
 
 from relake.systems.broker import Broker
 from support.kafka import Kafka
+from support.lab import Lab
 
 os.environ |= {"GX_ANALYTICS_ENABLED": "false", "AWS_EC2_METADATA_DISABLED": "true"}
 for inherited in ("RELAKE_ENGINE", "SPARK_REMOTE", "OPENLINEAGE_URL"):
@@ -25,3 +26,28 @@ def broker(tmp_path_factory):
 @pytest.fixture(scope="session")
 def kafka(broker):
     return Kafka(broker.bootstrap)
+
+
+@pytest.fixture(params=["embedded", "spark"])
+def engine(request):
+    return request.param
+
+
+@pytest.fixture
+def lab(tmp_path, engine):
+    """Runs the test on both engines."""
+    return Lab(tmp_path, engine)
+
+
+@pytest.fixture
+def embedded_lab(tmp_path):
+    """For what no engine has a part in."""
+    return Lab(tmp_path, "embedded")
+
+
+@pytest.fixture
+def spark():
+    """The one local Spark session, which the `spark` engine shares."""
+    from relake.systems.engines.local_spark import local_session
+
+    return local_session({})

@@ -35,6 +35,10 @@ class Refused(RelakeError):
     heading = "Refused"
 
 
+class Untrusted(Refused):
+    """The embedded engine is not known to give Spark's answer here. `auto` moves on to Spark."""
+
+
 class Unfinished(RelakeError):
     """A sink was written, but the run is not finished or not proven."""
 
@@ -49,3 +53,7 @@ class PassingTrouble(RelakeError):
     exit_code = 75
     kind = "passing"
     heading = "Try again"
+
+
+class Conflict(PassingTrouble):
+    """Another writer committed first, and nothing of ours landed."""

@@ -1,18 +1,30 @@
 """The receipt: what a run read, what it changed, and how that was proven."""
 
+import json
 from datetime import datetime
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import ConfigDict, Field
+from pydantic import ConfigDict, Field, PlainSerializer, PlainValidator
 
+from relake.model import types
 from relake.model.coverage import Coverage
 from relake.model.range import Range, Request, Span, Window
+from relake.model.records import KAFKA, POSITION
 from relake.model.values import Frozen
 
 FORMAT = 1
 OUTCOMES = ("inserted", "updated", "repaired", "deleted", "unchanged", "stale")
 Status = Literal[
     "planned", "applied", "refused", "interrupted", "unproven", "undone", "matches", "differs"
+]
+
+
+Columns = Annotated[
+    types.Struct,
+    PlainValidator(
+        lambda it: it if isinstance(it, types.Struct) else types.from_json(json.loads(it))
+    ),
+    PlainSerializer(lambda columns: json.dumps(types.to_json(columns), separators=(",", ":"))),
 ]
 
 
@@ -58,6 +70,8 @@ class TableState(Part):
     version: int | None
     """None where the table does not exist."""
     rows: int
+    covered: int
+    """How many of the rows the checksum covers."""
     checksum: str
     metrics: dict[str, str | None] = {}
 
@@ -74,8 +88,8 @@ class Bound(Part):
 class Layout(Part):
     """How a sink's rows lie in its table: all that a merge needs besides the rows."""
 
-    columns: str
-    """The table's columns after the run, as a struct type in JSON."""
+    columns: Columns
+    """The table's columns after the run."""
     key: tuple[str, ...]
     watermark: tuple[str, ...] = ()
     compared: tuple[str, ...]
@@ -84,10 +98,22 @@ class Layout(Part):
     """The columns that Delta fills in."""
     clocked: dict[str, dict[str, str]] = {}
     """For `insert` and `update`: the columns that are computed at the moment of the commit."""
+    masked: tuple[str, ...] = ()
+    """The columns whose values may not be shown."""
     added: tuple[str, ...] = ()
     """The columns that the table lacks so far."""
     partition_by: tuple[str, ...] = ()
     cluster_by: tuple[str, ...] = ()
+
+    @property
+    def positioned(self) -> bool:
+        return self.columns.fields.get(KAFKA) == POSITION
+
+    @property
+    def proven(self) -> list[str]:
+        """The columns whose values are known before the commit, and so are in the checksum."""
+        unknown = set(self.generated).union(*self.clocked.values())
+        return [column for column in self.columns.fields if column not in unknown]
 
 
 class Effect(Part):
@@ -102,7 +128,10 @@ class Effect(Part):
     """Bounds that hold every row that the merge replaces."""
     reach: tuple[Bound, ...] = ()
     """Bounds that hold every row that the merge writes, too."""
-    null_keys: bool = False
+    null_keys: tuple[int, ...] = ()
+    """The parts of the key that are null in some row."""
+    odd_partitions: bool = False
+    """Some partition value is empty, or needs escaping in a path."""
 
 
 class SinkReceipt(Part):
@@ -120,7 +149,7 @@ class SinkReceipt(Part):
     repositioned: int = 0
     """Unchanged rows whose `_kafka` moved forward."""
     unexplained: int = 0
-    """Rows that no record explains: found by `verify --full`, or removed by `--replace`."""
+    """Rows that no record explains: found by `verify --full`."""
     beyond_retention: int = 0
     """Unexplained rows that may be older than the oldest record kept."""
     kept: int = 0
@@ -151,12 +180,19 @@ class SinkReceipt(Part):
         return self.after is not None and self.after.version != self.before.version
 
 
+class Deletes(Part):
+    """A sink's remembered deletes."""
+
+    definition: tuple[str, ...]
+    """The key and watermark that they were computed with."""
+    folders: tuple[str, ...] = ()
+
+
 class Memory(Part):
     """What a job carries from one applied run to the next."""
 
     coverage: tuple[Coverage, ...] = ()
-    deletes: dict[str, tuple[str, ...]] = {}
-    """For each sink, the workspace folders that hold its remembered deletes."""
+    deletes: dict[str, Deletes] = {}
     quarantine: tuple[str, ...] = ()
     """The workspace folders that hold the open quarantine entries."""
 
@@ -165,6 +201,8 @@ class Receipt(Part):
     format: int = FORMAT
     job: str
     run: str
+    run_id: str | None = None
+    """The scheduler's own name for the run."""
     status: Status
     action: Literal["run", "verify", "undo"] = "run"
     problem: str | None = None
@@ -179,9 +217,12 @@ class Receipt(Part):
     cluster_id: str | None = None
     gaps: tuple[str, ...] = ()
     replace: dict[str, str] = {}
+    full: bool = False
     records: Records = Field(default_factory=Records)
     corrections: int = 0
     """Event ids whose copies differed, so that the last one stood."""
+    looked_outside: int = 0
+    """How many offsets beyond the range were read."""
     resolved: int = 0
     """Quarantine entries that this run accepted."""
     quarantine_reasons: tuple[Reason, ...] = ()

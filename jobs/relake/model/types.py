@@ -94,6 +94,10 @@ def within(kind: Type) -> Iterator[Type]:
                 yield from within(field)
 
 
+def field_names(kind: Type) -> list[str]:
+    return [field for inner in within(kind) if isinstance(inner, Struct) for field in inner.fields]
+
+
 def from_json(described: Any) -> Type:
     """Reads the JSON form of a type, which Spark and the Delta log share."""
     match described:

@@ -1,9 +1,10 @@
 """A job's workspace: write-once receipts, and the folders of saved rows that they name."""
 
+import hashlib
 import json
 import re
 import secrets
-from collections.abc import Iterator
+from collections.abc import Iterator, Set
 from dataclasses import dataclass
 from datetime import datetime
 
@@ -14,6 +15,7 @@ from relake.systems import files
 RECEIPT_NAME = re.compile(
     r"(?P<run>[\w-]+)\.(?P<step>\d+)\.(?P<sequence>\d+)\.(?P<status>\w+)\.json"
 )
+RUN_TIME = "%Y%m%dT%H%M%SZ"
 
 
 @dataclass(frozen=True)
@@ -30,8 +32,12 @@ class Entry:
         return f"{self.run}.{self.step:03}.{self.sequence}.{self.status}.json"
 
 
-def new_run_id(now: datetime) -> str:
-    return f"{now:%Y%m%dT%H%M%SZ}-{secrets.token_hex(2)}"
+def new_run(now: datetime, run_id: str | None = None) -> str:
+    return f"{now:{RUN_TIME}}-{_suffix(run_id) if run_id else secrets.token_hex(2)}"
+
+
+def _suffix(run_id: str) -> str:
+    return hashlib.sha256(run_id.encode()).hexdigest()[:16]
 
 
 class Workspace:
@@ -74,6 +80,19 @@ class Workspace:
             known = f"The newest is {entries[-1].run}." if entries else "There are none yet."
             raise UsageError(f"{self.root} has no run {run!r}. {known} `relake runs` lists them.")
         return self.read(named[-1])
+
+    def with_run_id(self, run_id: str) -> Receipt | None:
+        named = (entry for entry in self.entries() if entry.run.endswith(f"-{_suffix(run_id)}"))
+        return next(map(self.read, named), None)
+
+    def sequence(self) -> int:
+        return max((entry.sequence for entry in self.entries()), default=0)
+
+    def drop_rows_before(self, cutoff: datetime, sparing: Set[str]) -> None:
+        """Receipts, open quarantine and remembered deletes are elsewhere, and stay."""
+        for folder in files.listing(self.path("runs")):
+            if folder.base_name < f"{cutoff:{RUN_TIME}}" and folder.base_name not in sparing:
+                files.remove(self.path(f"runs/{folder.base_name}"))
 
     def read(self, entry: Entry) -> Receipt:
         location = self.path(f"receipts/{entry.name}")

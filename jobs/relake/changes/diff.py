@@ -1,0 +1,96 @@
+"""The one diff: the rows that a sink wants, against the rows that its table holds."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from pyspark.sql import DataFrame
+
+from relake.changes import hashing, names, outcomes
+from relake.changes.changeset import BEFORE, DECIDED, ChangeSet
+from relake.changes.names import AT, DELETE, HASH, WRITES
+from relake.changes.target import Target
+from relake.model import sql, types
+from relake.model.receipt import Layout
+from relake.model.records import POSITION
+from relake.systems import frames
+from relake.systems.shelf import Shelf
+
+
+@dataclass(frozen=True)
+class Wanted:
+    rows: DataFrame
+    """One for each key, with the compared columns, stamps, key, watermark, AT and DELETE."""
+    moves_forward: bool = False
+    """An unchanged row still takes its winner's position."""
+    never_stale: bool = False
+    remembered: DataFrame | None = None
+    """Deletes from earlier runs: key, watermark and AT."""
+    second_opinion: Callable[[DataFrame], DataFrame | None] | None = None
+    """Given the keys that the table cannot settle, finds those that are stale."""
+    replacing: str | None = None
+    """SQL for the table's rows about which `rows` is the whole truth."""
+    doubting: str | None = None
+    """Given when `rows` come from the whole log: SQL for the rows that are older than it."""
+
+
+def diff(wanted: Wanted, target: Target, shelf: Shelf) -> ChangeSet:
+    layout, keys = target.layout, names.keys(target.layout)
+    rows = frames.extend(wanted.rows, {HASH: hashing.row_hash(layout.columns, layout.compared)})
+    held = None
+    if target.inventory.rows:
+        table = target.rows(target.region_of(frames.only(rows, keys)))
+        suspects = shelf.save("suspects", _suspects(rows, table, wanted, layout)).rows
+        rows = _among(rows, suspects, layout)
+        held = shelf.save("held", _among(table, suspects, layout)).rows
+    forcing = "true" if wanted.never_stale else wanted.replacing
+    judged = outcomes.judged(rows, held, wanted.remembered, forcing, layout)
+    if wanted.second_opinion and (stale := wanted.second_opinion(judged)) is not None:
+        judged = outcomes.overruled(judged, stale, layout)
+    decided = outcomes.decided(judged, layout, wanted.moves_forward, wanted.doubting)
+
+    claimed = wanted.replacing or (wanted.doubting and "true")
+    if claimed and held is not None:
+        strays = shelf.save("strays", _strays(target, wanted.rows, claimed)).rows
+        decided = frames.stacked(decided, outcomes.of_strays(strays, claimed, wanted.doubting))
+        held = frames.stacked(held, frames.lacking(strays, frames.only(held, keys)))
+    decided = shelf.save(DECIDED, decided).rows
+    if held is None:
+        before = shelf.save_nothing(BEFORE, frames.columns_of(target.rows()))
+    else:
+        touched = frames.only(decided.where(WRITES), keys).distinct()
+        before = shelf.save(BEFORE, frames.having(held, touched))
+    return ChangeSet(layout, before.rows, decided)
+
+
+def _suspects(rows: DataFrame, table: DataFrame, wanted: Wanted, layout: Layout) -> DataFrame:
+    """The hashed keys that do not have exactly the wanted row. Only these are looked at closely.
+
+    Most of a replay is usually in the table already, and this pass carries two numbers a row.
+    """
+    key_hash = _key_hash(rows, layout)
+    compared = {**layout.columns.fields, AT: POSITION}
+    with_position = wanted.moves_forward and layout.positioned
+    content = hashing.row_hash(types.Struct(compared), [*layout.compared, *[AT] * with_position])
+    wanted_side = {"_rl_key": key_hash, "content": content, "weight": f"if({DELETE}, -4, -1)"}
+    held_side = {"_rl_key": key_hash, "content": content, "weight": "0"}
+    both = frames.select(rows, wanted_side).union(frames.select(table, held_side))
+    summary = {"weight": "sum(weight)", "rows": "count(*)", "content": "bit_xor(content)"}
+    settled = "weight = -1 and rows = 2 and content = 0"
+    keys = frames.grouped(both, ["_rl_key"], summary)
+    return keys.where(f"weight < 0 and not ({settled})").select("_rl_key")
+
+
+def _among(rows: DataFrame, suspects: DataFrame, layout: Layout) -> DataFrame:
+    hashed = frames.extend(rows, {"_rl_key": _key_hash(rows, layout)})
+    return frames.only(frames.having(hashed, suspects), rows.columns)
+
+
+def _key_hash(rows: DataFrame, layout: Layout) -> str:
+    return hashing.row_hash(frames.columns_of(rows), names.keys(layout))
+
+
+def _strays(target: Target, wanted: DataFrame, claimed: str) -> DataFrame:
+    """Every row of each key that has a claimed row, and that no record gives."""
+    keys = names.keys(target.layout)
+    claimed_keys = frames.only(target.rows().where(sql.holds(claimed)), keys).distinct()
+    return frames.having(target.rows(), frames.lacking(claimed_keys, frames.only(wanted, keys)))

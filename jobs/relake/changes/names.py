@@ -1,0 +1,41 @@
+"""The columns that travel beside a sink's own, from shaping to the merge."""
+
+from relake.model.receipt import Layout
+
+AT = "_rl_at"
+"""The position of the record that gave the row."""
+DELETE = "_rl_delete"
+"""The row's key should be gone."""
+FLAGGED = "_rl_flagged"
+"""The row is a delete that the table keeps, with a flag."""
+GAVE = "_rl_gave"
+"""For a sink built from an events sink: the hash of the row that its events gave before."""
+HASH = "_rl_hash"
+OUTCOME = "_rl_outcome"
+CHANGED = "_rl_changed"
+"""The names of the columns that differ."""
+WRITES = "_rl_writes"
+"""The merge touches this key."""
+STAYS = "_rl_stays"
+"""This row is in the table afterwards."""
+
+
+def keys(layout: Layout) -> list[str]:
+    return list(keyed(layout))
+
+
+def marks(layout: Layout) -> list[str]:
+    return list(marked(layout))
+
+
+def keyed(layout: Layout) -> dict[str, str]:
+    return {f"_rl_key{number}": part for number, part in enumerate(layout.key)}
+
+
+def marked(layout: Layout) -> dict[str, str]:
+    return {f"_rl_mark{number}": part for number, part in enumerate(layout.watermark)}
+
+
+def stamp(when: str, column: str) -> str:
+    """The value that `on_insert` or `on_update` gives a column."""
+    return f"_rl_{when}_{column}"

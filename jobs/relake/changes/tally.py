@@ -1,0 +1,50 @@
+"""A change set in numbers."""
+
+from collections import Counter
+from dataclasses import dataclass
+
+from relake.changes.changeset import ChangeSet
+from relake.changes.names import CHANGED, OUTCOME
+from relake.changes.outcomes import DIFFERING, REMEMBER, REPOSITIONED
+from relake.model import sql
+from relake.systems import frames
+from relake.systems.tables.table import COPIES
+
+
+@dataclass(frozen=True)
+class Tally:
+    counts: Counter[str]
+    """By the receipt's names for them."""
+    changed_columns: dict[str, int]
+    differing_copies: int
+    new_deletes: int
+
+
+def tally(changes: ChangeSet, keys_wanted: int) -> Tally:
+    sums = {
+        "deduplicated": f"greatest({COPIES} - 1, 0)",
+        "repositioned": f"if({REPOSITIONED}, 1, 0)",
+        "differing": DIFFERING,
+        "remember": f"if({REMEMBER}, 1, 0)",
+        "wanted": f"if({COPIES} is null, 0, 1)",
+    }
+    compared = changes.layout.compared
+    in_column = {
+        f"column{number}": f"if(array_contains({CHANGED}, {sql.text(column)}), 1, 0)"
+        for number, column in enumerate(compared)
+    }
+    aggregates = {
+        name: f"sum({value})" for name, value in ({"keys": "1"} | sums | in_column).items()
+    }
+    counts: Counter[str] = Counter()
+    columns: Counter[str] = Counter()
+    for row in frames.grouped(changes.decided, [OUTCOME], aggregates).collect():
+        counts[row[OUTCOME]] += row["keys"]
+        counts.update({name: row[name] or 0 for name in sums})
+        columns += Counter(
+            {column: row[name] for column, name in zip(compared, in_column, strict=True)}
+        )
+    counts["unchanged"] += keys_wanted - counts.pop("wanted", 0)
+    counts.pop("spared", 0)
+    differing, remember = counts.pop("differing", 0), counts.pop("remember", 0)
+    return Tally(counts, dict(columns.most_common()), differing, remember)

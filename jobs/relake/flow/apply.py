@@ -1,0 +1,225 @@
+"""Applying a plan. The order of effects is what makes a run resumable:
+
+1. The receipt says `interrupted` before the first commit, so the next run finds this one.
+2. Each sink gets one commit, which carries the run's marker. Before any attempt, the table's
+   history is searched for that marker, so no change is applied twice.
+3. A sink that is built from another is committed after it.
+4. The job's memory moves with the last receipt, once every sink is proven.
+"""
+
+import itertools
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import partial
+
+from relake.changes import merge
+from relake.changes.changeset import ChangeSet
+from relake.changes.target import Target
+from relake.checks import proof
+from relake.flow.assess import require_plain_partitions
+from relake.flow.run import Run, marker
+from relake.model import types
+from relake.model.errors import Conflict, PassingTrouble, RelakeError, Unfinished, Untrusted
+from relake.model.receipt import Receipt, SinkReceipt
+from relake.systems import progress
+from relake.systems.claim import Claim
+from relake.systems.retry import patiently
+from relake.systems.tables.table import Commit, Table
+
+MOST_DIFFS = 5
+"""How often a run diffs again before it gives way to a writer that keeps changing its keys."""
+
+
+class Unproven(Unfinished):
+    """The table does not hold what was predicted."""
+
+
+class Overrun(RelakeError):
+    """Passing trouble that this run has already waited out for as long as it should."""
+
+
+@dataclass
+class Applier:
+    run: Run
+    receipt: Receipt
+    claim: Claim
+    replan: Callable[[Run, Receipt], Receipt]
+    diffs: int = 0
+
+    def apply(self, diff_first: bool = False) -> Receipt:
+        """Commits and proves every sink. The caller then closes the run."""
+        try:
+            if not self.receipt.sequence:
+                self._save(status="interrupted", sequence=self.run.workspace.sequence() + 1)
+            for name in self.receipt.sinks:
+                self._patiently(partial(self._prove_if_landed, name))
+            if diff_first:
+                self._patiently(self._diff_again)
+            for name in list(self.receipt.sinks):
+                self._patiently(partial(self._settle, name))
+        except (Unproven, Untrusted) as error:
+            error.receipt = self.receipt
+            raise
+        except (Exception, KeyboardInterrupt) as error:
+            raise self._stopped(error) from error
+        return self.receipt
+
+    def _patiently(self, step: Callable[[], object]) -> None:
+        def explained() -> None:
+            with self.run.engine.explaining():
+                step()
+
+        patiently(explained, self.run.job.retry_for)
+
+    def _settle(self, name: str) -> None:
+        if self._prove_if_landed(name):
+            return
+        target = self._target(name)
+        while not (fits := self._fits(name, target)) or self._added_columns(name, target):
+            if not fits:
+                self._diff_again()
+            target = self._target(name)
+        sink = self.receipt.sinks[name]
+        if not sink.writes:
+            self._record(name, sink.but(after=sink.before))
+            return
+        require_plain_partitions(name, sink, self.run.engine.name)
+        with progress.step(f"Writing {name}"):
+            self.claim.confirm()
+            merge.commit(self._changes(sink), sink.effect, target, marker(self.receipt, name))
+        if not self._prove_if_landed(name):
+            raise Conflict(f"The commit to {sink.table} is not in its history.")
+
+    def _fits(self, name: str, target: Target) -> bool:
+        sink, snapshot = self.receipt.sinks[name], target.snapshot
+        if not sink.writes or (target.version, snapshot and snapshot.id) == (
+            sink.before.version,
+            sink.table_id,
+        ):
+            return True
+        if snapshot is None or snapshot.id != sink.table_id:
+            return False
+        planned = {
+            c: t for c, t in sink.layout.columns.fields.items() if c not in sink.layout.added
+        }
+        if snapshot.columns not in (types.Struct(planned), sink.layout.columns):
+            return False
+        return merge.still_fits(self._changes(sink), target)
+
+    def _diff_again(self) -> None:
+        self.diffs += 1
+        if self.diffs > MOST_DIFFS:
+            raise Overrun(
+                f"Another writer changed the same keys {MOST_DIFFS} times during the run. Run"
+                " again, end the range earlier, or pause that writer."
+            )
+        self.receipt = self.replan(self.run, self.receipt)
+        self._save()
+
+    def _added_columns(self, name: str, target: Target) -> bool:
+        stored = (target.snapshot or target.layout).columns.fields
+        lacking = {c: t for c, t in target.layout.columns.fields.items() if c not in stored}
+        if not (lacking and self.receipt.sinks[name].writes):
+            return False
+        with progress.step(f"Adding columns to {name}"):
+            target.table.add_columns(types.Struct(lacking), f"{marker(self.receipt, name)} columns")
+        return True
+
+    def _prove_if_landed(self, name: str) -> bool:
+        sink = self.receipt.sinks[name]
+        if sink.after is not None:
+            return True
+        table = self.run.engine.table(sink.table)
+        commit = own_commit(table, self.receipt, name)
+        if commit is None:
+            return False
+        with progress.step(f"Proving {name}"):
+            written = Target(
+                self.run.engine.spark, table, table.snapshot(commit.version), sink.layout
+            )
+            previous = replace(
+                written, snapshot=table.snapshot(commit.version - 1) if commit.version else None
+            )
+            sink, checks = proof.proven(name, sink, commit, previous, written)
+        self.receipt = self.receipt.but(checks=(*self.receipt.checks, *checks))
+        if failed := [check.name for check in checks if not check.passed]:
+            problem = _how_to_recover(name, sink, failed, commit, table)
+            self._record(name, sink, status="unproven", problem=problem)
+            raise Unproven(problem)
+        self._record(name, sink)
+        return True
+
+    def _stopped(self, error: BaseException) -> RelakeError:
+        """Says honestly whether a sink was written, and leaves the run to be resumed if so."""
+        match error:
+            case Overrun() | KeyboardInterrupt():
+                known: RelakeError = PassingTrouble(str(error) or "Stopped.")
+            case RelakeError():
+                known = error
+            case _:
+                known = RelakeError(f"An unexpected {type(error).__name__}: {error}.")
+        try:
+            wrote = any(
+                sink.committed or own_commit(self.run.engine.table(sink.table), self.receipt, name)
+                for name, sink in self.receipt.sinks.items()
+            )
+        except Exception:
+            wrote = True  # it cannot be ruled out
+        if wrote:
+            known = Unfinished(
+                f"{known} Run {self.receipt.run} has written some of its sinks. The same command"
+                " finishes it, and `relake undo` takes it back."
+            )
+        resumable = wrote or isinstance(known, PassingTrouble)
+        checks = error.receipt.checks if isinstance(error, RelakeError) and error.receipt else ()
+        shown = self.receipt.but(
+            status="interrupted" if resumable else "refused", problem=str(known)
+        )
+        known.receipt = shown.but(checks=checks or shown.checks)
+        with suppress(RelakeError):
+            self.claim.confirm()
+            self.run.workspace.save(shown if resumable else known.receipt)
+        return known
+
+    def _target(self, name: str) -> Target:
+        sink = self.receipt.sinks[name]
+        table = self.run.engine.table(sink.table)
+        return Target(self.run.engine.spark, table, table.snapshot(), sink.layout)
+
+    def _changes(self, sink: SinkReceipt) -> ChangeSet:
+        return ChangeSet.open(self.run.shelf.at(sink.effect.folder), sink.layout)
+
+    def _record(self, name: str, sink: SinkReceipt, **changes: object) -> None:
+        self.receipt = self.receipt.but(sinks={**self.receipt.sinks, name: sink}, **changes)
+        if sink.committed:
+            self._save()
+
+    def _save(self, **changes: object) -> None:
+        self.claim.confirm()
+        self.receipt = self.run.workspace.save(self.receipt.but(**changes))
+
+
+def own_commit(table: Table, receipt: Receipt, name: str) -> Commit | None:
+    planned = receipt.sinks[name].before.version
+    newer = itertools.takewhile(lambda c: planned is None or c.version > planned, table.commits())
+    return next((commit for commit in newer if commit.marker == marker(receipt, name)), None)
+
+
+def _how_to_recover(
+    name: str, sink: SinkReceipt, failed: list[str], commit: Commit, table: Table
+) -> str:
+    later = [
+        str(each.version)
+        for each in itertools.takewhile(lambda c: c.version > commit.version, table.commits())
+    ]
+    loses = (
+        f"also loses the later commits {', '.join(reversed(later))}"
+        if later
+        else "loses no other commit so far"
+    )
+    back = f"RESTORE it to version {commit.version - 1}" if commit.version else "remove the table"
+    return (
+        f"Version {commit.version} of {sink.table} is not what was predicted for {name}"
+        f" ({', '.join(failed)}). To recover, {back}, which {loses}; then run again."
+    )

@@ -1,0 +1,167 @@
+"""Plan, apply, run, verify and undo, each as a few steps over the same mechanism."""
+
+import atexit
+import shutil
+import tempfile
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+from relake.changes.changeset import ChangeSet
+from relake.changes.target import Target
+from relake.flow import intake, undo
+from relake.flow.admission import admit
+from relake.flow.apply import Applier
+from relake.flow.plan import plan, replan
+from relake.flow.run import Run, marker
+from relake.model.errors import Refused, RelakeError, Unfinished, Untrusted
+from relake.model.job import Job
+from relake.model.receipt import Receipt
+from relake.read.log import Log
+from relake.systems import frames
+from relake.systems.claim import Claim
+from relake.systems.engines.engine import Engine
+from relake.systems.shelf import Shelf
+from relake.systems.workspace import Workspace
+
+
+@dataclass(frozen=True)
+class Commands:
+    job: Job
+    log: Log
+    engine: Engine
+    engine_reason: str
+
+    def plan(self, draft: Receipt) -> Receipt:
+        run, draft = self._run(draft), self._here(draft).but(follows=self._workspace.sequence())
+        try:
+            return self._workspace.save(timed(plan(run, draft)))
+        except BaseException as error:
+            if isinstance(error, Refused) and error.receipt and not isinstance(error, Untrusted):
+                refused = timed(error.receipt).but(status="refused", problem=str(error))
+                error.receipt = self._workspace.save(refused)
+                run.shelf.drop(intake.RECORDS)
+            else:
+                with suppress(RelakeError):
+                    run.shelf.drop("")
+            raise
+
+    def rehearse(self, receipt: Receipt, folder: str) -> None:
+        """Writes each sink as it would be, for analysts to query."""
+        for name, sink in receipt.sinks.items():
+            table = self.engine.table(sink.table)
+            snapshot = None if sink.before.version is None else table.snapshot(sink.before.version)
+            held = Target(self.engine.spark, table, snapshot, sink.layout).rows()
+            changes = ChangeSet.open(self._run(receipt).shelf.at(sink.effect.folder), sink.layout)
+            layout = sink.layout.but(partition_by=(), cluster_by=())
+            rows = frames.only(changes.applied_to(held), layout.columns.fields)
+            self.engine.table(f"{folder}/{name}").create(
+                rows, layout, f"rehearsal of {marker(receipt, name)}"
+            )
+
+    def verify(self, draft: Receipt) -> tuple[Receipt, Shelf]:
+        run = self._run(draft, scratch=True)
+        try:
+            receipt = timed(plan(run, self._here(draft)))
+        except Refused as error:
+            error.receipt = error.receipt and timed(error.receipt).but(
+                status="refused", problem=str(error)
+            )
+            raise
+        differs = receipt.failed_checks or any(sink.differences for sink in receipt.sinks.values())
+        return receipt.but(status="differs" if differs else "matches"), run.shelf
+
+    def finish_interrupted(self, claim: Claim) -> Receipt | None:
+        newest = next(iter(self._workspace.history()), None)
+        if newest is None or newest.status != "interrupted":
+            return None
+        return self.apply(self._workspace.read(newest), claim)
+
+    def apply(self, receipt: Receipt, claim: Claim, just_planned: bool = False) -> Receipt:
+        is_undo = receipt.action == "undo"
+        diff_first = False
+        if not just_planned:
+            admit(self.job, self.engine)
+            diff_first = not is_undo and self._is_outdated(receipt)
+        run, began = self._run(receipt), datetime.now(UTC)
+        applier = Applier(run, self._here(receipt), claim, undo.plan_undo if is_undo else replan)
+        receipt = applier.apply(diff_first)
+        seconds = receipt.seconds + (datetime.now(UTC) - began).total_seconds()
+
+        claim.confirm()
+        for undone in receipt.undoes:
+            self._workspace.save(self._workspace.find(undone).but(status="undone"))
+        closed = receipt.but(
+            status="undone" if is_undo else "applied", problem=None, seconds=seconds
+        )
+        self._workspace.save(closed)
+        with suppress(RelakeError):
+            self._tidy(run, closed)
+        return closed
+
+    def undo(self, draft: Receipt, named: str, claim: Claim | None) -> tuple[Receipt, Shelf]:
+        """With no claim, only a preview."""
+        newest = next(map(self._workspace.read, self._workspace.history()), None)
+        if claim and newest and (newest.action, newest.status) == ("undo", "interrupted"):
+            return self.apply(newest, claim), self._run(newest).shelf
+        run = self._run(draft, scratch=claim is None)
+        draft = self._here(draft).but(undoes=undo.runs_to_undo(run, named))
+        if not draft.undoes:
+            return draft.but(status="undone"), run.shelf
+        receipt = timed(undo.plan_undo(run, draft))
+        return (self.apply(receipt, claim, just_planned=True) if claim else receipt), run.shelf
+
+    def _is_outdated(self, receipt: Receipt) -> bool:
+        """Whether the job, its history or a table has moved since the run was planned."""
+        job = self.job
+        edited = receipt.writing_digest != job.writing_digest
+        tables = {name: sink.table for name, sink in receipt.sinks.items()}
+        same_tables = tables == {name: sink.table for name, sink in job.sinks.items()}
+        if (
+            receipt.reading_digest != job.reading_digest
+            or not same_tables
+            or (edited and not receipt.sequence)
+        ):
+            if receipt.sequence:
+                raise Unfinished(
+                    f"Run {receipt.run} was interrupted, and the job's source or sinks have been"
+                    " edited since. Put them back to finish it, or take it back with `relake undo`."
+                )
+            raise Refused(
+                f"The job file was edited after run {receipt.run} was planned. Plan again."
+            )
+        if edited or (not receipt.sequence and receipt.follows != self._workspace.sequence()):
+            return True
+        now = {name: self.engine.table(table).snapshot() for name, table in tables.items()}
+        return any(
+            sink.after is None
+            and (sink.before.version, sink.table_id)
+            != ((at.version, at.id) if (at := now[name]) else (None, None))
+            for name, sink in receipt.sinks.items()
+        )
+
+    def _tidy(self, run: Run, receipt: Receipt) -> None:
+        run.shelf.drop(intake.RECORDS)
+        # The newest change can always be undone, even if a wrong clock makes it look old.
+        newest_change = next((each.run for each in self._workspace.applied() if each.wrote), "")
+        self._workspace.drop_rows_before(
+            datetime.now(UTC) - self.job.keep, {receipt.run, newest_change}
+        )
+
+    @property
+    def _workspace(self) -> Workspace:
+        return Workspace(self.job.workspace)
+
+    def _here(self, receipt: Receipt) -> Receipt:
+        return receipt.but(engine=self.engine.name, engine_reason=self.engine_reason)
+
+    def _run(self, receipt: Receipt, scratch: bool = False) -> Run:
+        root = self.job.workspace
+        if scratch and self.engine.on_this_machine:
+            root = tempfile.mkdtemp(prefix="relake-")
+            atexit.register(shutil.rmtree, root, ignore_errors=True)
+        return Run(self.job, self.engine, self.log, Shelf(self.engine, root, f"runs/{receipt.run}"))
+
+
+def timed(receipt: Receipt) -> Receipt:
+    return receipt.but(seconds=round((datetime.now(UTC) - receipt.started).total_seconds(), 3))

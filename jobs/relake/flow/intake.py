@@ -1,0 +1,121 @@
+"""A range read once: decoded, judged and deduplicated, with every offset accounted for."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from itertools import accumulate
+from zoneinfo import ZoneInfo
+
+from pyspark.sql import DataFrame
+
+from relake.changes import dedup
+from relake.checks import records as judging
+from relake.checks.records import IS_EVENT, IS_TOMBSTONE
+from relake.decode.decoder import Decoder
+from relake.decode.formats import format_of
+from relake.model import sql
+from relake.model.job import Job
+from relake.model.range import Partition, Range
+from relake.model.records import AS_READ, BUCKET, CLASS, RAW, REASON, RECORD
+from relake.read.log import Log
+from relake.sinks import needs
+from relake.sinks.binding import Binding
+from relake.systems import frames, progress
+from relake.systems.retry import patiently
+from relake.systems.shelf import Saved, Shelf
+
+RECORDS, REJECTED, DUPLICATES = "records", "rejected", "duplicates"
+
+
+@dataclass(frozen=True)
+class Intake:
+    records: DataFrame
+    rejected: Saved
+    duplicates: Saved
+
+    @classmethod
+    def open(cls, shelf: Shelf) -> "Intake":
+        records = judging.for_expressions(shelf.open(RECORDS).rows)
+        return cls(records, shelf.open(REJECTED), shelf.open(DUPLICATES))
+
+    @property
+    def passed(self) -> DataFrame:
+        """The events, duplicates included, and the tombstones."""
+        return passing(self.records, self.rejected)
+
+    @property
+    def accepted(self) -> DataFrame:
+        """One event for each id, and the tombstones."""
+        return without(self.passed, self.duplicates)
+
+    def quarantined(self, run: str) -> DataFrame:
+        """The quarantine entries, each with its RECORD."""
+        entry = {part: f"{RAW}.{part}" for part in AS_READ.fields} | {RECORD: RECORD}
+        entry |= {"class": CLASS, "reason": REASON, "run": sql.text(run)}
+        verdicts = self.rejected.rows.where(f"{BUCKET} = 'quarantined'")
+        judged = frames.having(frames.only(self.records, [RECORD, RAW]), verdicts.select(RECORD))
+        undecoded = self.records.where(f"{BUCKET} = 'quarantined'")
+        parts = (undecoded, frames.beside(judged, verdicts, [RECORD]))
+        return frames.stacked(*(frames.select(part, entry) for part in parts))
+
+
+def take_in(
+    job: Job,
+    fixed: Range,
+    log: Log,
+    bindings: Mapping[str, Binding],
+    shelf: Shelf,
+    narrowing: str | None,
+    rate: float | None,
+) -> Intake:
+    records = read(job, fixed, log, shelf, rate, narrowing)
+    with progress.step("Checking and deduplicating"):
+        rejected = shelf.save(REJECTED, judging.rejected(records, job, bindings, narrowing))
+        losers = duplicates_in(passing(records, rejected), job)
+        return Intake(records, rejected, shelf.save(DUPLICATES, losers))
+
+
+def read(
+    job: Job,
+    fixed: Range,
+    log: Log,
+    shelf: Shelf,
+    rate: float | None,
+    narrowing: str | None = None,
+    first: int = 0,
+) -> DataFrame:
+    decoder = Decoder(
+        format=format_of(job),
+        events=job.source.event_schema,
+        zone=ZoneInfo(job.timezone) if job.timezone else None,
+        window=fixed.window,
+        spans={span.source: span for span in fixed.spans},
+        first_record=first_records(fixed, first),
+        key_fields=needs.key_fields(job),
+        fragile_fields=needs.fragile_fields(job, narrowing),
+    )
+    slices = log.slices(fixed.spans, shelf.engine.readers, rate)
+
+    def once() -> Saved:
+        with shelf.engine.explaining():
+            return shelf.spill(RECORDS, slices, decoder, decoder.schema)
+
+    records = patiently(once, job.retry_for)
+    log.confirm(fixed.spans)
+    return judging.for_expressions(records.rows)
+
+
+def first_records(fixed: Range, first: int = 0) -> dict[Partition, int]:
+    numbers = accumulate((span.offsets for span in fixed.spans), initial=first)
+    return {span.source: number for span, number in zip(fixed.spans, numbers, strict=False)}
+
+
+def passing(records: DataFrame, rejected: Saved) -> DataFrame:
+    return without(records.where(f"{IS_EVENT} or {IS_TOMBSTONE}"), rejected)
+
+
+def without(records: DataFrame, dropped: Saved) -> DataFrame:
+    return frames.lacking(records, dropped.rows.select(RECORD)) if dropped.count else records
+
+
+def duplicates_in(records: DataFrame, job: Job) -> DataFrame:
+    return dedup.duplicates(records.where(IS_EVENT), job.source.identity, job.source.event_schema)

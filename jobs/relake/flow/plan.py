@@ -1,0 +1,219 @@
+"""Planning: read the range, diff each sink, and judge every check. Writes to no sink."""
+
+import secrets
+from collections.abc import Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import partial
+
+from relake.changes.changeset import ChangeSet
+from relake.changes.diff import Wanted, diff
+from relake.changes.names import AT
+from relake.changes.tally import tally
+from relake.checks import accounting, suites, table
+from relake.checks.records import IS_EVENT, rows_of
+from relake.flow import assess, memory, wanting
+from relake.flow.admission import admit, masked_fields
+from relake.flow.intake import Intake, take_in
+from relake.flow.outside import Outside
+from relake.flow.run import Run
+from relake.model import sql
+from relake.model.coverage import advanced
+from relake.model.errors import Refused
+from relake.model.receipt import Check, Deletes, Memory, Receipt, SinkReceipt
+from relake.model.sink import upstream_of
+from relake.sinks import state
+from relake.sinks.binding import Binding
+from relake.sinks.rebuilt import Upstream
+from relake.systems import frames, progress
+from relake.systems.shelf import Shelf
+
+QUARANTINED = "quarantine"
+
+
+def plan(run: Run, draft: Receipt) -> Receipt:
+    job, request = run.job, draft.request
+    assert request is not None
+    bindings = admit(job, run.engine, request.where, draft.replace)
+    for binding in bindings.values() if draft.action == "run" else ():
+        table.refuse_unwritable(binding)
+        if run.engine.name == "spark":
+            table.refuse_unsafe_log_store(binding)
+    if job.has_suites:
+        suites.preload()
+
+    intake = take_in(
+        job, draft.fixed_range, run.log, bindings, run.shelf, request.where, request.rate
+    )
+    parts = (intake.records, intake.rejected.rows, intake.duplicates.rows, intake.accepted)
+    found = accounting.account(*parts, draft.fixed_range)
+    receipt = draft.but(
+        records=found.records,
+        corrections=found.corrections,
+        quarantine_reasons=found.reasons,
+        unknown_fields=found.unknown_fields,
+    )
+    if found.records.quarantined:
+        run.shelf.save(QUARANTINED, intake.quarantined(receipt.run))
+    with refusing(receipt):
+        accounting.refuse_systemic_faults(found, job, intake.records)
+    if job.source.expectations:
+        with progress.step("Checking the source's expectations"):
+            events = frames.only(intake.accepted.where(IS_EVENT), job.source.event_schema.fields)
+            checks = suites.judge(
+                job.source.expectations, events, "source", None, masked_fields(job)
+            )
+        receipt = receipt.but(checks=tuple(checks))
+    return _plan_sinks(run, receipt, intake, bindings)
+
+
+def replan(run: Run, receipt: Receipt) -> Receipt:
+    """Diffs and checks the sinks that are not yet written again, from the saved records."""
+    assert receipt.request is not None
+    bindings = admit(run.job, run.engine, receipt.request.where, receipt.replace)
+    return _plan_sinks(run, receipt, Intake.open(run.shelf), bindings)
+
+
+@contextmanager
+def refusing(receipt: Receipt) -> Iterator[None]:
+    """A refusal keeps what the run had found by then."""
+    try:
+        yield
+    except Refused as error:
+        error.receipt = error.receipt or receipt
+        raise
+
+
+@dataclass(frozen=True)
+class Planned:
+    sink: SinkReceipt
+    checks: list[Check]
+    deletes: Deletes | None
+    changes: ChangeSet
+
+
+def _plan_sinks(
+    run: Run, receipt: Receipt, intake: Intake, bindings: Mapping[str, Binding]
+) -> Receipt:
+    shelf = run.shelf.within(f"plan-{secrets.token_hex(4)}")
+    done = {name: sink for name, sink in receipt.sinks.items() if sink.committed}
+    past = run.workspace.memory()
+    outside = Outside(run, receipt, intake.records, bindings, shelf.within("outside"))
+    planned: dict[str, Planned] = {}
+
+    def upstream(name: str) -> Upstream:
+        feeding = bindings[name]
+        in_range = rows_of(intake.accepted, feeding, bindings)
+        if not state.is_one_for_each_key(feeding):
+            in_range = state.winners(in_range, feeding)
+        if name in done:
+            saved = ChangeSet.open(run.shelf.at(done[name].effect.folder), done[name].layout)
+            return Upstream(feeding, saved, True, in_range)
+        return Upstream(feeding, planned[name].changes, False, in_range)
+
+    def plan_one(binding: Binding) -> Planned:
+        own = shelf.within(f"sinks/{binding.name}")
+        with progress.step(f"Comparing {binding.name}"):
+            if feeding := upstream_of(binding.sink):
+                wanted, keys = wanting.from_an_events_sink(binding, upstream(feeding), outside, own)
+            else:
+                wanted, keys = wanting.from_the_range(binding, intake.accepted, own)
+            if not wanted.never_stale:
+                wanted = replace(wanted, second_opinion=partial(outside.stale_keys, binding))
+            return _diffed(run, receipt, binding, wanted, keys, past, own)
+
+    with refusing(receipt), ThreadPoolExecutor(run.engine.side_by_side) as pool:
+        for is_derived in (False, True):
+            due = [
+                b
+                for b in bindings.values()
+                if b.name not in done and bool(upstream_of(b.sink)) == is_derived
+            ]
+            planned |= dict(zip((b.name for b in due), pool.map(plan_one, due), strict=True))
+    shelf.drop("outside")
+
+    kept = [check for check in receipt.checks if check.sink is None or check.sink in done]
+    receipt = receipt.but(
+        sinks={name: done.get(name) or planned[name].sink for name in bindings},
+        checks=(*kept, *(check for each in planned.values() for check in each.checks)),
+        looked_outside=receipt.looked_outside + outside.offsets_read,
+        writing_digest=run.job.writing_digest,
+    )
+    if receipt.action == "verify":
+        return receipt
+    if failed := receipt.failed_checks:
+        listed = "; ".join(f"{c.sink or 'source'}, {c.name}: {c.observed}" for c in failed[:5])
+        raise Refused(
+            f"{len(failed)} of the checks failed: {listed}. Mend the data or the suite.", receipt
+        )
+    deletes = {
+        name: receipt.memory.deletes[name] for name in done if name in receipt.memory.deletes
+    }
+    deletes |= {name: each.deletes for name, each in planned.items() if each.deletes}
+    return _remembering(run, receipt, intake, past.but(deletes=past.deletes | deletes))
+
+
+def _diffed(
+    run: Run,
+    receipt: Receipt,
+    binding: Binding,
+    wanted: Wanted,
+    keys: int,
+    past: Memory,
+    shelf: Shelf,
+) -> Planned:
+    name, target, writing = binding.name, binding.target, receipt.action == "run"
+    by_position = receipt.replace.get(name) == ""
+    known = past.deletes.get(name)
+    remembers = not upstream_of(binding.sink)
+    forgetting = receipt.range if by_position else ()
+    remembered = (
+        memory.remembered_deletes(name, known, wanted.rows, binding.layout, run.stored, forgetting)
+        if remembers
+        else None
+    )
+    wanted = replace(
+        wanted,
+        remembered=remembered,
+        replacing=memory.in_spans(f"{AT}.", receipt.range)
+        if by_position
+        else receipt.replace.get(name),
+        doubting=_older_than_the_log(receipt) if receipt.full else None,
+    )
+    if by_position and not binding.layout.positioned:
+        raise Refused(
+            f"sinks.{name}: the table has no `_kafka` column to tell which rows came from the"
+            f' range. Say which rows you mean: --replace {name}="SQL".'
+        )
+    changes = diff(wanted, target, shelf)
+    counted = tally(changes, keys)
+    sink = assess.described(binding.sink.kind, changes, counted, target, shelf)
+    deletes = None
+    if writing:
+        assess.refuse_mass_removal(binding, counted, keys)
+        assess.refuse_unsafe_write(name, sink, changes, target, run.engine.name)
+        if remembers and (counted.new_deletes or known):
+            deletes = memory.deletes_after(
+                known, remembered, changes, bool(counted.new_deletes), by_position, shelf
+            )
+    sink, checks = assess.judged(binding, sink, changes, wanted.rows)
+    for scratch in ("wanted", "suspects", "held", "touched", "events-before", "events-after"):
+        shelf.drop(scratch)
+    return Planned(sink, checks, deletes, changes)
+
+
+def _older_than_the_log(receipt: Receipt) -> str:
+    """SQL for the rows whose records Kafka may have dropped, which can only be counted."""
+    trimmed = [span for span in receipt.range if span.start > 0 or span.compacted]
+    if not trimmed:
+        return "false"
+    kept = tuple(span for span in receipt.range if not span.compacted)
+    return f"not {sql.holds(memory.in_spans(f'{AT}.', kept))}"
+
+
+def _remembering(run: Run, receipt: Receipt, intake: Intake, past: Memory) -> Receipt:
+    assert receipt.request is not None
+    quarantine, resolved = memory.quarantine_after(past.quarantine, receipt, intake, run.stored)
+    coverage = past.coverage if receipt.request.narrowed else advanced(past.coverage, receipt.range)
+    return receipt.but(resolved=resolved, memory=past.but(coverage=coverage, quarantine=quarantine))

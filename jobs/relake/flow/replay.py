@@ -1,0 +1,251 @@
+"""A loaded job: what `relake.load` gives, and what the command line calls."""
+
+import os
+from collections.abc import Callable, Mapping
+from contextlib import nullcontext
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from functools import cached_property
+from typing import TYPE_CHECKING, TypeVar, Unpack
+
+from relake.flow.jobs import read_job, with_schema
+from relake.flow.requests import Narrowing, Where, replacements, request_of
+from relake.flow.result import Result
+from relake.model.errors import Refused, Unfinished
+from relake.model.job import Job
+from relake.model.range import Range, Request
+from relake.model.receipt import Receipt
+from relake.model.values import duration, located
+from relake.read.log import Log, log_of
+from relake.systems import files
+from relake.systems.workspace import Workspace, new_run
+
+if TYPE_CHECKING:
+    from contextlib import AbstractContextManager
+
+    from pyspark.sql import SparkSession
+
+    from relake.flow.commands import Commands
+    from relake.systems.claim import Claim
+    from relake.systems.shelf import Shelf
+
+T = TypeVar("T")
+Wait = str | timedelta
+
+
+def load(
+    path: str | os.PathLike[str], spark: "SparkSession | None" = None, engine: str | None = None
+) -> "Replay":
+    """Opens a job file. A session that is passed in, or already active, is left as it was found."""
+    return Replay(read_job(path), spark, engine)
+
+
+@dataclass(frozen=True)
+class Replay:
+    """A refusal raises. Differences that `verify` finds do not."""
+
+    job: Job
+    spark: "SparkSession | None" = None
+    engine: str | None = None
+    records: Log | None = None
+    """Read in place of the job's own source."""
+
+    def range(
+        self, start: Where, end: Where | None = None, **narrowing: Unpack[Narrowing]
+    ) -> Range:
+        """Resolves a range to offsets, and checks retention. Starts no engine."""
+        return self._resolve(request_of(start, end, **narrowing), self._log())
+
+    def plan(
+        self,
+        start: Where,
+        end: Where | None = None,
+        *,
+        replace: Mapping[str, str] | None = None,
+        into: str | os.PathLike[str] | None = None,
+        **narrowing: Unpack[Narrowing],
+    ) -> Result:
+        """Reads, diffs and checks, and saves the run. `into` also writes the sinks as they would be."""
+        folder = into and located(os.fspath(into), ".")
+        for name in self.job.sinks if folder else ():
+            if files.listing(f"{folder}/{name}"):
+                raise Refused(f"{folder}/{name} is not empty. Rehearse into a new folder.")
+        log = self._log()
+        draft = self._draft(request_of(start, end, **narrowing), log, replace=replace)
+
+        def plan(commands: "Commands") -> Receipt:
+            receipt = commands.plan(draft)
+            if folder:
+                commands.rehearse(receipt, folder)
+            return receipt
+
+        return self._result(self._on_an_engine(plan, log))
+
+    def apply(self, run: str = "last", *, wait: Wait = "30m") -> Result:
+        """Applies a planned run, or finishes an interrupted one."""
+        run = self._workspace.find(run).run
+        with self._claim(wait) as claim:
+            return self._result(self._apply(run, claim))
+
+    def run(
+        self,
+        start: Where,
+        end: Where | None = None,
+        *,
+        replace: Mapping[str, str] | None = None,
+        run_id: str | None = None,
+        wait: Wait = "30m",
+        **narrowing: Unpack[Narrowing],
+    ) -> Result:
+        """Finishes any interrupted run; then plans and applies. A `run_id` always means one range."""
+        request, log = request_of(start, end, **narrowing), self._log()
+        with self._claim(wait) as claim:
+            earlier = self._workspace.with_run_id(run_id) if run_id else None
+            if earlier and earlier.status != "refused":
+                return self._result(self._apply(earlier.run, claim))
+            if any(entry.status == "interrupted" for entry in self._workspace.history()[:1]):
+                self._on_an_engine(lambda commands: commands.finish_interrupted(claim), log)
+            draft = self._draft(request, log, replace=replace, run_id=run_id, again=earlier)
+
+            def run(commands: "Commands") -> Receipt:
+                # If the embedded engine gave up part of the way, Spark carries on from there.
+                resumed = commands.finish_interrupted(claim)
+                return resumed or commands.apply(commands.plan(draft), claim, just_planned=True)
+
+            return self._result(self._on_an_engine(run, log))
+
+    def verify(
+        self,
+        start: Where = "earliest",
+        end: Where | None = None,
+        *,
+        full: bool = False,
+        **narrowing: Unpack[Narrowing],
+    ) -> Result:
+        """Says whether the tables agree with the range. `full` also lists rows that no record explains."""
+        request, log = request_of(start, end, full=full, **narrowing), self._log()
+        draft = self._draft(request, log).but(action="verify", full=full)
+        return self._result(*self._on_an_engine(lambda commands: commands.verify(draft), log))
+
+    def undo(self, run: str = "last", *, execute: bool = False, wait: Wait = "30m") -> Result:
+        """Takes back the newest run that changed something. Only a preview unless `execute`."""
+        draft = self._blank(None).but(action="undo")
+        with self._claim(wait) if execute else nullcontext() as claim:
+            return self._result(
+                *self._on_an_engine(lambda c: c.undo(draft, run, claim), self._log())
+            )
+
+    def runs(self, limit: int | None = None) -> list[Result]:
+        """The job's runs, oldest first; with `limit`, only the newest."""
+        entries = self._workspace.entries()[-limit if limit else 0 :]
+        return [self._result(self._workspace.read(entry)) for entry in entries]
+
+    def show(self, run: str = "last") -> Result:
+        return self._result(self._workspace.find(run))
+
+    def _apply(self, run: str, claim: "Claim") -> Receipt:
+        receipt = self._workspace.find(run)
+        if receipt.status == "unproven":
+            raise Unfinished(
+                f"Run {run} is unproven, and is never resumed. {receipt.problem}", receipt
+            )
+        if receipt.status == "applied" or (receipt.action, receipt.status) == ("undo", "undone"):
+            return receipt
+        if receipt.status not in ("planned", "interrupted"):
+            raise Refused(
+                f"Run {run} is {receipt.status}, so it cannot be applied. Start a new run."
+            )
+
+        def apply(commands: "Commands") -> Receipt:
+            resumed = commands.finish_interrupted(claim)
+            return resumed if resumed and resumed.run == run else commands.apply(receipt, claim)
+
+        return self._on_an_engine(apply, self._log())
+
+    def _draft(
+        self,
+        request: Request,
+        log: Log,
+        replace: Mapping[str, str] | None = None,
+        run_id: str | None = None,
+        again: Receipt | None = None,
+    ) -> Receipt:
+        replacing = replacements(replace or {}, self.job, request)
+        fixed = again.fixed_range if again else self._resolve(request, log)
+        blank = self._blank(run_id)
+        return blank.but(
+            run=again.run if again else blank.run,
+            request=request,
+            replace=replacing,
+            range=fixed.spans,
+            window=fixed.window,
+            cluster_id=fixed.cluster_id,
+            gaps=fixed.gaps,
+        )
+
+    def _blank(self, run_id: str | None) -> Receipt:
+        now, job = datetime.now(UTC), self._described
+        return Receipt(
+            job=job.name,
+            run=new_run(now, run_id),
+            run_id=run_id,
+            status="planned",
+            engine="",
+            engine_reason="",
+            started=now,
+            reading_digest=job.reading_digest,
+            writing_digest=job.writing_digest,
+        )
+
+    def _resolve(self, request: Request, log: Log) -> Range:
+        from relake.read.resolve import Setting, resolve
+
+        source = self.job.source
+        setting = Setting(
+            topics=source.topics,
+            timezone=self.job.timezone,
+            late=source.late,
+            consumer=source.consumer,
+        )
+        return resolve(request, setting, log, self._workspace, datetime.now(UTC))
+
+    def _on_an_engine(self, action: Callable[["Commands"], T], log: Log) -> T:
+        from relake.flow.commands import Commands
+        from relake.flow.engines import on_an_engine
+
+        job = self._described
+        return on_an_engine(
+            job,
+            self.spark,
+            self.engine,
+            lambda engine, why: action(Commands(job, log, engine, why)),
+        )
+
+    def _result(self, receipt: Receipt, shelf: "Shelf | None" = None) -> Result:
+        def saved() -> "Shelf":
+            from relake.flow.engines import on_an_engine
+            from relake.systems.shelf import Shelf
+
+            root, folder = self.job.workspace, f"runs/{receipt.run}"
+            return shelf or on_an_engine(
+                self.job, self.spark, self.engine, lambda engine, _: Shelf(engine, root, folder)
+            )
+
+        return Result(receipt, saved)
+
+    def _claim(self, wait: Wait) -> "AbstractContextManager[Claim]":
+        from relake.systems.claim import claimed
+
+        files.make_folder(self.job.workspace)
+        return claimed(self._workspace.path("claims"), duration(wait))
+
+    def _log(self) -> Log:
+        return self.records or log_of(self.job)
+
+    @cached_property
+    def _described(self) -> Job:
+        return with_schema(self.job)
+
+    @property
+    def _workspace(self) -> Workspace:
+        return Workspace(self.job.workspace)

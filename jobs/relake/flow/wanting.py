@@ -1,0 +1,79 @@
+"""The rows that each sink wants from a run."""
+
+from pyspark.sql import DataFrame
+
+from relake.changes import names
+from relake.changes.diff import Wanted
+from relake.checks.records import IS_EVENT, takes_tombstones
+from relake.checks.table import refuse_lossy_casts
+from relake.flow.outside import Outside
+from relake.model.sink import HistorySink, StateSink, TotalsSink
+from relake.sinks import history, rebuilt, shape, state, totals
+from relake.sinks.binding import Binding
+from relake.sinks.rebuilt import Upstream
+from relake.systems import frames
+from relake.systems.shelf import Shelf
+
+
+def from_the_range(binding: Binding, accepted: DataFrame, shelf: Shelf) -> tuple[Wanted, int]:
+    """What an events or state sink wants, and how many keys that is."""
+    events = accepted if takes_tombstones(binding.sink) else accepted.where(IS_EVENT)
+    refuse_lossy_casts(binding, shape.shaped(events, binding.sink))
+    rows = binding.rows(events)
+    if state.is_one_for_each_key(binding):
+        return Wanted(rows), rows.count()
+    saved = shelf.save("wanted", state.winners(rows, binding))
+    return Wanted(saved.rows, moves_forward=isinstance(binding.sink, StateSink)), saved.count
+
+
+def from_an_events_sink(
+    binding: Binding, upstream: Upstream, outside: Outside | None, shelf: Shelf
+) -> tuple[Wanted, int]:
+    """With no `outside` this is an undo, in which totals follow whatever their `drift`."""
+    sink, layout = binding.sink, binding.layout
+    changed = upstream.binding.as_events(upstream.changes.after)
+    refuse_lossy_casts(binding, shape.shaped(changed, sink))
+    keys = names.keys(layout)[:-1] if isinstance(sink, HistorySink) else names.keys(layout)
+    exists = binding.target.snapshot is not None
+    if outside is None or (isinstance(sink, TotalsSink) and sink.drift == "keep" and exists):
+        rows = totals.moved(binding, upstream)
+    else:
+        touched = shelf.save("touched", upstream.touched(binding, keys)).rows
+        if isinstance(sink, TotalsSink):
+            rows = totals.recomputed(binding, upstream, touched)
+        else:
+            before, after = _events_of(touched, binding, upstream, outside, shelf)
+            if isinstance(sink, HistorySink):
+                rows = history.intervals(before, after, binding)
+            else:
+                winners = (state.winners(each, binding) for each in (before, after))
+                rows = rebuilt.superseding(*winners, layout)
+    saved = shelf.save("wanted", rows)
+    is_state = isinstance(sink, StateSink)
+    return Wanted(saved.rows, moves_forward=is_state, never_stale=not is_state), saved.count
+
+
+def _events_of(
+    touched: DataFrame, binding: Binding, upstream: Upstream, outside: Outside, shelf: Shelf
+) -> tuple[DataFrame, DataFrame]:
+    """The sink's row for each event of the touched keys, before this run and after it."""
+
+    def saved(known: DataFrame | None, attempt: str) -> tuple[DataFrame, DataFrame]:
+        sides = {"before": upstream.before, "after": upstream.after}
+        placed = {
+            side: rows if known is None else upstream.placed(rows, known)
+            for side, rows in sides.items()
+        }
+        before, after = (
+            shelf.save(
+                f"events-{side}{attempt}", frames.having(upstream.rows_for(binding, rows), touched)
+            ).rows
+            for side, rows in placed.items()
+        )
+        return before, after
+
+    before, after = saved(upstream.in_range, "")
+    if rebuilt.has_blind_ties(after, [*names.keys(binding.layout), *names.marks(binding.layout)]):
+        feeding = upstream.binding
+        return saved(state.winners(outside.whole_log(feeding), feeding), "-placed")
+    return before, after

@@ -1,0 +1,222 @@
+"""A sink bound to its table: how the job's columns, key and stamps fit the table as it is."""
+
+from collections.abc import Mapping, Set
+from dataclasses import dataclass
+
+from pyspark.sql import DataFrame
+
+from relake.changes import names
+from relake.changes.dedup import POSITION_AS_ID
+from relake.changes.target import Target
+from relake.model import sql, types
+from relake.model.errors import Refused, UsageError
+from relake.model.receipt import Layout
+from relake.model.records import KAFKA, POSITION, RECORD
+from relake.model.sink import EventsSink, HistorySink, Sink, StateSink, TotalsSink
+from relake.sinks import conform, shape
+from relake.systems import frames
+from relake.systems.tables.table import Snapshot, Table
+
+GENERATED, IDENTITY = "delta.generationExpression", "delta.identity.start"
+
+
+@dataclass(frozen=True)
+class Binding:
+    name: str
+    sink: Sink
+    target: Target
+    casts: Mapping[str, str]
+    """From the shaped columns to the table's own spellings and types."""
+    generated: Mapping[str, str]
+    lossy: Mapping[str, str]
+    """For each column whose cast can lose something, SQL for the shaped rows in which it does."""
+
+    @property
+    def layout(self) -> Layout:
+        return self.target.layout
+
+    def rows(self, events: DataFrame) -> DataFrame:
+        """A row for each event that the sink takes, with its key and watermark."""
+        rows = shape.shaped(events, self.sink)
+        carried = [c for c in (names.AT, names.DELETE, names.FLAGGED, RECORD) if c in rows.columns]
+        return self.keyed(frames.select(rows, {**self.casts, **frames.as_they_are(carried)}))
+
+    def as_events(self, rows: DataFrame) -> DataFrame:
+        """An events sink's rows, as the sinks that are built from it see them."""
+        own = {KAFKA: names.AT, RECORD: RECORD if RECORD in rows.columns else "0L"}
+        return frames.select(rows, frames.as_they_are(self.layout.compared) | own)
+
+    def keyed(self, rows: DataFrame) -> DataFrame:
+        position = {KAFKA: names.AT} if self.layout.positioned else {}
+        rows = frames.extend(rows, {**position, **self.generated})
+        return frames.extend(rows, names.keyed(self.layout) | names.marked(self.layout))
+
+
+def bind(
+    name: str,
+    sink: Sink,
+    events: DataFrame,
+    table: Table,
+    identity: tuple[str, ...],
+    masked: Set[str],
+) -> Binding:
+    """`masked` names the events' columns that may not be shown, in lower case."""
+    snapshot = table.snapshot()
+    shaped = shape.shaped(events, sink)
+    kinds = frames.columns_of(shaped).fields
+    produced = dict(shape.own_columns(shaped).fields) | _made_later(name, sink, kinds)
+    stamps = {"insert": sink.on_insert, "update": sink.on_update}
+    stamped = {c: kinds[names.stamp(when, c)] for when, given in stamps.items() for c in given}
+    if both := set(map(str.lower, produced)) & set(map(str.lower, stamped)):
+        raise UsageError(
+            f"sinks.{name}: {min(both)!r} is both a column and in on_insert or on_update."
+        )
+    columns, added = _table_columns(name, sink, produced | stamped, snapshot)
+    spelled = {own: columns.spelling_of(own) or own for own in produced | stamped}
+    generation = snapshot.annotated(GENERATED) if snapshot else {}
+    generated = [*generation, *(snapshot.annotated(IDENTITY) if snapshot else ())]
+
+    casts: dict[str, str] = {}
+    lossy: dict[str, str] = {}
+    sources = [(own, own, spelled[own]) for own in produced if own in kinds]
+    sources += [
+        (own, names.stamp(w, own), names.stamp(w, spelled[own]))
+        for w in stamps
+        for own in stamps[w]
+    ]
+    for own, source, alias in sources:
+        column = spelled[own]
+        if column in generated:
+            continue
+        kind, stored = kinds[source], columns.fields[column]
+        try:
+            casts[alias] = conform.conformed(sql.name(source), kind, stored)
+            if lost := conform.loses(sql.name(source), kind, stored):
+                lossy[column] = lost
+        except conform.Misfit:
+            raise Refused(
+                f"sinks.{name}: the job gives {own!r} as {kind}, and the table has {stored}."
+                " Make them agree in `schema` or `columns`."
+            ) from None
+        if shape.GIVEN + own in kinds:
+            casts[shape.GIVEN + column] = sql.name(shape.GIVEN + own)
+    for column, default in (snapshot.annotated("CURRENT_DEFAULT") if snapshot else {}).items():
+        if column not in spelled.values():
+            stamps["insert"] = {**stamps["insert"], column: default}
+            casts[names.stamp("insert", column)] = f"cast(({default}) as {columns.fields[column]})"
+
+    layout = Layout(
+        columns=columns,
+        key=tuple(_respelled(part, columns) for part in _key(name, sink, identity, columns)),
+        watermark=tuple(sink.watermark) if isinstance(sink, StateSink) else (),
+        compared=tuple(spelled[own] for own in produced if spelled[own] not in generated),
+        generated=tuple(generated),
+        clocked={
+            when: {
+                spelled.get(c, c): value for c, value in given.items() if _is_clock(value, events)
+            }
+            for when, given in stamps.items()
+        },
+        masked=tuple(spelled[own] for own in shape.revealing(sink, events, masked, spelled)),
+        added=added,
+        partition_by=snapshot.partition_by
+        if snapshot
+        else _listed(name, sink.partition_by, columns),
+        cluster_by=() if snapshot else _listed(name, sink.cluster_by, columns),
+    )
+    known = {column.lower() for column in (*casts, KAFKA)}
+    computed = {
+        column: f"cast(({expression}) as {columns.fields[column]})"
+        for column, expression in generation.items()
+        if sql.names_in(expression) & set(map(str.lower, columns.fields)) <= known
+    }
+    target = Target(events.sparkSession, table, snapshot, layout)
+    return Binding(name, sink, target, casts, computed, lossy)
+
+
+def _made_later(name: str, sink: Sink, kinds: Mapping[str, types.Type]) -> dict[str, types.Type]:
+    """The columns that come from many events, not from one."""
+    if isinstance(sink, HistorySink):
+        return {sink.valid_to: kinds[sink.valid_from], sink.is_current: types.BOOLEAN}
+    if not isinstance(sink, TotalsSink):
+        return {}
+    sums: dict[str, types.Type] = {}
+    for column in sink.sums:
+        match kinds[column]:
+            case types.Decimal(precision, scale):
+                sums[column] = types.Decimal(min(precision + 10, types.MAX_PRECISION), scale)
+            case kind if str(kind) in types.INTEGER_BITS:
+                sums[column] = types.LONG
+            case kind:
+                raise UsageError(
+                    f"sinks.{name}.sums.{column}: a sum of {kind} is not exact, and depends on the"
+                    " order of the rows. Cast it to a decimal."
+                )
+    return sums
+
+
+def _table_columns(
+    name: str, sink: Sink, produced: Mapping[str, types.Type], snapshot: Snapshot | None
+) -> tuple[types.Struct, tuple[str, ...]]:
+    stored = snapshot.columns if snapshot else types.Struct({})
+    lacking = {own: kind for own, kind in produced.items() if not stored.spelling_of(own)}
+    if untyped := [own for own, kind in lacking.items() if types.VOID in types.within(kind)]:
+        raise UsageError(f"sinks.{name}: {untyped[0]!r} has no type. Write cast(null as TYPE).")
+    if snapshot is None:
+        position = {} if isinstance(sink, TotalsSink) else {KAFKA: POSITION}
+        return types.Struct(lacking | position), ()
+    if lacking and not sink.evolve:
+        raise Refused(
+            f"sinks.{name}: the table has no column {', '.join(map(repr, lacking))}. List the"
+            " sink's `columns`, or say `evolve: true` to add what it lacks."
+        )
+    return types.Struct({**stored.fields, **lacking}), tuple(lacking)
+
+
+def _key(
+    name: str, sink: Sink, identity: tuple[str, ...], columns: types.Struct
+) -> tuple[str, ...]:
+    if isinstance(sink, HistorySink):
+        return (*sink.key, sql.name(sink.valid_from))
+    if not isinstance(sink, EventsSink) or sink.key:
+        return sink.key
+    if not identity and columns.fields.get(KAFKA) == POSITION:
+        return POSITION_AS_ID
+    stored_as = {_bare(value): sql.name(column) for column, value in sink.columns.items()}
+    words = set().union(*map(sql.names_in, identity))
+    renamed = {c.lower() for c, value in sink.columns.items() if _bare(value) != c.lower()}
+    if identity and all(_bare(part) in stored_as for part in identity):
+        return tuple(stored_as[_bare(part)] for part in identity)
+    if identity and not words & renamed and words & set(map(str.lower, columns.fields)):
+        return identity
+    raise UsageError(
+        f"sinks.{name}: the table does not store the event id. Add it to `columns`, set"
+        " `source.event_id`, or name the columns that identify an event in the sink's `key`."
+    )
+
+
+def _bare(expression: str) -> str:
+    return (sql.plain_name(expression) or expression).lower()
+
+
+def _respelled(expression: str, columns: types.Struct) -> str:
+    """A column's path as the table spells it. A whole name wins over a path, as in `a.b`."""
+    kind: types.Type = columns
+    steps = []
+    for step in [expression] if columns.spelling_of(expression) else sql.path_of(expression) or []:
+        if not (isinstance(kind, types.Struct) and (own := kind.spelling_of(step))):
+            return expression
+        steps.append(sql.name(own))
+        kind = kind.fields[own]
+    return ".".join(steps) or expression
+
+
+def _listed(name: str, listed: tuple[str, ...], columns: types.Struct) -> tuple[str, ...]:
+    if unknown := [column for column in listed if not columns.spelling_of(column)]:
+        raise UsageError(f"sinks.{name}: the layout names {unknown[0]!r}, which is not a column.")
+    return tuple(columns.spelling_of(column) or column for column in listed)
+
+
+def _is_clock(expression: str, events: DataFrame) -> bool:
+    uses_the_event = sql.names_in(expression) & {column.lower() for column in events.columns}
+    return sql.is_volatile(expression) and not uses_the_event

@@ -1,0 +1,106 @@
+"""A slowly changing dimension of type 2: a row for each stretch in which a key stood still."""
+
+from pyspark.sql import DataFrame
+
+from relake.changes import hashing, names, order
+from relake.changes.names import AT, DELETE, FLAGGED
+from relake.model import sql
+from relake.model.sink import HistorySink
+from relake.sinks.binding import Binding
+from relake.sinks.rebuilt import superseding
+from relake.sinks.shape import GIVEN
+from relake.systems import frames
+
+FIRST_KNOWN = "_rl_first_known"
+
+
+def intervals(before: DataFrame, after: DataFrame, binding: Binding) -> DataFrame:
+    """`before` and `after` hold a row for each event of the touched keys."""
+    layout = binding.layout
+    *things, start = names.keys(layout)
+    _, valid_to, is_current = _bounds(binding)
+    first_known = frames.grouped(
+        frames.stacked(before, after), things, {FIRST_KNOWN: f"min({start})"}
+    )
+    stored = frames.having(binding.target.rows(), frames.only(first_known, things))
+    stored = frames.beside(stored, first_known, things)
+    opening = order.newest(
+        stored.where(f"{start} <= {FIRST_KNOWN}"),
+        things,
+        AT,
+        [start],
+        [hashing.row_hash(layout.columns)],
+    )
+    given = superseding(*(_from_events(rows, opening, binding) for rows in (before, after)), layout)
+
+    # Rows from before a key's first known event are only ever closed. Later ones must be given.
+    others = frames.lacking(stored, frames.only(given, names.keys(layout)))
+    others = order.newest(others, names.keys(layout), AT, (), [hashing.row_hash(layout.columns)])
+    is_earlier = f"{start} < {FIRST_KNOWN}"
+    others = frames.extend(
+        others.where(
+            f"not ({is_earlier} and coalesce({sql.name(valid_to)} <= {FIRST_KNOWN}, false))"
+        ),
+        {
+            valid_to: FIRST_KNOWN,
+            is_current: "false",
+            DELETE: f"not ({is_earlier})",
+            FLAGGED: "false",
+            names.GAVE: hashing.row_hash(layout.columns, layout.compared),
+        },
+    )
+    return frames.stacked(given, others)
+
+
+def _bounds(binding: Binding) -> list[str]:
+    sink = binding.sink
+    assert isinstance(sink, HistorySink)
+    named = (sink.valid_from, sink.valid_to, sink.is_current)
+    return [binding.layout.columns.spelling_of(column) or column for column in named]
+
+
+def _from_events(rows: DataFrame, opening: DataFrame, binding: Binding) -> DataFrame:
+    sink, layout = binding.sink, binding.layout
+    assert isinstance(sink, HistorySink)
+    *things, start = names.keys(layout)
+    valid_from, valid_to, is_current = _bounds(binding)
+    values = [column for column in layout.compared if column not in _bounds(binding)]
+    tracked = [layout.columns.spelling_of(column) or column for column in sink.track] or values
+    of_thing = f"partition by {', '.join(things)}"
+    in_time = f"over ({of_thing} order by {order.RANK} desc)"
+
+    rows = order.ranked(rows, things, AT, [start], ties=[hashing.row_hash(layout.columns, values)])
+    rows = _carried_forward(rows, opening, values, things, in_time)
+    # Of the events at one instant, only the last is ever in effect.
+    rows = frames.extend(rows, {"_rl_next": f"lead({start}) {in_time}"})
+    rows = rows.where(f"not (_rl_next <=> {start})")
+    rows = frames.extend(rows, {"_rl_content": hashing.row_hash(layout.columns, tracked)})
+    rows = frames.extend(rows, {"_rl_content": f"if({DELETE}, null, _rl_content)"})
+    changes = f"not (lag(_rl_content) {in_time} <=> _rl_content)"
+    rows = frames.extend(rows, {"_rl_starts": f"if({changes}, {start}, null)"})
+    # A stretch shows its newest event, so that untracked columns stay up to date.
+    is_last = f"not (lead(_rl_content) {in_time} <=> _rl_content)"
+    stretch = {valid_from: f"max(_rl_starts) {in_time}", valid_to: "_rl_next", "_rl_last": is_last}
+    rows = frames.extend(rows, stretch | {is_current: "_rl_next is null"})
+    return binding.keyed(rows.where(f"_rl_last and not {DELETE}"))
+
+
+def _carried_forward(
+    rows: DataFrame, opening: DataFrame, values: list[str], things: list[str], in_time: str
+) -> DataFrame:
+    """A value that an event does not give is the one before it, and at first the table's."""
+    columns = [column for column in values if GIVEN + column in rows.columns]
+    if not columns:
+        return rows
+    stored = {f"_rl_old{number}": sql.name(column) for number, column in enumerate(columns)}
+    rows = frames.beside(rows, frames.select(opening, frames.as_they_are(things) | stored), things)
+    givers = {
+        f"_rl_from{number}": f"min(if({sql.name(GIVEN + column)} or {DELETE}, {order.RANK}, null)) {in_time}"
+        for number, column in enumerate(columns)
+    }
+    carried = {
+        column: f"if({giver} is null, {old}, first_value(if({DELETE}, null, {sql.name(column)}))"
+        f" over (partition by {', '.join(things)}, {giver} order by {order.RANK} desc))"
+        for column, giver, old in zip(columns, givers, stored, strict=True)
+    }
+    return frames.extend(frames.extend(rows, givers), carried)

@@ -1,0 +1,75 @@
+"""What the sinks that are built from an events sink share."""
+
+from dataclasses import dataclass
+
+from pyspark.sql import DataFrame
+
+from relake.changes import hashing, names
+from relake.changes.changeset import ChangeSet
+from relake.changes.names import AT, DELETE, GAVE
+from relake.model import sql
+from relake.model.receipt import Layout
+from relake.sinks.binding import Binding
+from relake.systems import frames
+
+
+@dataclass(frozen=True)
+class Upstream:
+    """An events sink around this run's change to it."""
+
+    binding: Binding
+    changes: ChangeSet
+    committed: bool
+    """Whether the bound version of the table has the change in it."""
+    in_range: DataFrame | None = None
+    """The rows that the range gives it, changed or not."""
+
+    @property
+    def before(self) -> DataFrame:
+        held = self.binding.target.rows()
+        return self.changes.reverted_in(held) if self.committed else held
+
+    @property
+    def after(self) -> DataFrame:
+        held = self.binding.target.rows()
+        return held if self.committed else self.changes.applied_to(held)
+
+    def rows_for(self, sink: Binding, events: DataFrame) -> DataFrame:
+        rows = sink.rows(self.binding.as_events(events))
+        parts = [*names.keys(sink.layout), *names.marks(sink.layout)]
+        return rows.where(sql.all_of(f"{part} is not null" for part in parts))
+
+    def touched(self, sink: Binding, keys: list[str]) -> DataFrame:
+        """The range's keys, and a changed event's old key. A new table takes every key."""
+        sources = [self.changes.before, self.changes.after, self.in_range]
+        if sink.target.snapshot is None:
+            sources = [self.after]
+        found = (
+            frames.only(self.rows_for(sink, each), keys) for each in sources if each is not None
+        )
+        return frames.stacked(*found).distinct()
+
+    def placed(self, events: DataFrame, known: DataFrame) -> DataFrame:
+        """Events that were stored with no position take the one that `known` has for them."""
+        keys = names.keys(self.binding.layout)
+        places = frames.select(known, frames.as_they_are(keys) | {"_rl_place": AT})
+        filled = {AT: f"coalesce({AT}, _rl_place)"}
+        return frames.select(
+            frames.beside(events, places, keys), frames.as_they_are(events.columns) | filled
+        )
+
+
+def superseding(before: DataFrame, after: DataFrame, layout: Layout) -> DataFrame:
+    """The rows that the events now give, and a delete for each key that they no longer give."""
+    keys = names.keys(layout)
+    before = before.where(f"not {DELETE}")
+    vanished = frames.extend(frames.lacking(before, frames.only(after, keys)), {DELETE: "true"})
+    gave = {GAVE: hashing.row_hash(layout.columns, layout.compared)}
+    hashes = frames.select(before, frames.as_they_are(keys) | gave)
+    return frames.beside(frames.stacked(after, vanished), hashes, keys)
+
+
+def has_blind_ties(rows: DataFrame, by: list[str]) -> bool:
+    """Whether some rows tie, and lack the positions that would settle it."""
+    groups = frames.grouped(rows, by, {"rows": "count(*)", "placed": f"count({AT}.offset)"})
+    return not groups.where("rows > 1 and placed < rows").isEmpty()

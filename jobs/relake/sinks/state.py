@@ -1,0 +1,64 @@
+"""One row for each key: what a state sink wants, and an events sink too."""
+
+from pyspark.sql import DataFrame
+
+from relake.changes import hashing, names, order
+from relake.changes.names import AT, DELETE, FLAGGED
+from relake.model import sql
+from relake.model.sink import EventsSink, StateSink
+from relake.sinks.binding import Binding
+from relake.sinks.shape import GIVEN
+from relake.systems import frames
+
+
+def is_one_for_each_key(binding: Binding) -> bool:
+    """Events are already one for each id, unless the job makes or keys them in its own way."""
+    sink = binding.sink
+    return isinstance(sink, EventsSink) and not (sink.key or sink.transform)
+
+
+def winners(rows: DataFrame, binding: Binding) -> DataFrame:
+    layout, sink = binding.layout, binding.sink
+    # One record may give a key two rows, and the same one must win on every run.
+    ties = [hashing.row_hash(layout.columns, layout.compared)]
+    ordering = set().union(*map(sql.names_in, (*layout.key, *layout.watermark)))
+    patchable = [
+        c for c in layout.compared if GIVEN + c in rows.columns and c.lower() not in ordering
+    ]
+    if patchable:
+        rows = _patched(rows, patchable, ties, binding)
+    else:
+        rows = order.newest(rows, names.keys(layout), AT, names.marks(layout), ties)
+    if isinstance(sink, StateSink) and sink.deleted_column:
+        rows = frames.extend(rows, {FLAGGED: DELETE, DELETE: "false"})
+    return rows
+
+
+def _patched(rows: DataFrame, columns: list[str], ties: list[str], binding: Binding) -> DataFrame:
+    """Each column takes its newest given value since the last delete, or else keeps the table's."""
+    keys, marks = names.keys(binding.layout), names.marks(binding.layout)
+    last_delete = f"min(if({DELETE}, {order.RANK}, null)) over (partition by {', '.join(keys)})"
+    ranked = frames.extend(order.ranked(rows, keys, AT, marks, ties=ties), {"_rl_cut": last_delete})
+    stored = frames.having(binding.target.rows(), frames.only(rows, keys).distinct())
+    stored = order.newest(stored, keys, AT, marks, ties)
+
+    newest_given: dict[str, str] = {}
+    in_the_table = frames.as_they_are(keys)
+    values = {}
+    for number, column in enumerate(columns):
+        gives = f"{sql.name(GIVEN + column)} and coalesce({order.RANK} < _rl_cut, true)"
+        newest_given[f"_rl_has{number}"] = f"max({gives})"
+        newest_given[f"_rl_new{number}"] = (
+            f"min_by({sql.name(column)}, if({gives}, {order.RANK}, null))"
+        )
+        in_the_table[f"_rl_old{number}"] = sql.name(column)
+        cases = [
+            (DELETE, sql.name(column)),
+            (f"_rl_has{number}", f"_rl_new{number}"),
+            ("_rl_cut is null", f"_rl_old{number}"),
+        ]
+        values[column] = sql.first_of(cases, "null")
+    winner = ranked.where(f"{order.RANK} = 1")
+    for extra in (frames.grouped(ranked, keys, newest_given), frames.select(stored, in_the_table)):
+        winner = frames.beside(winner, extra, keys)
+    return frames.select(winner, frames.as_they_are(rows.columns) | values)

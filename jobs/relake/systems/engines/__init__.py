@@ -1,0 +1,1 @@
+"""Apache Spark, and the same PySpark code on Sail in this process."""

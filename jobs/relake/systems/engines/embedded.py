@@ -1,0 +1,66 @@
+"""The embedded engine: Sail computes, a process pool reads, and delta-rs commits."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
+
+from deltalake.exceptions import DeltaError
+from pyspark.sql import DataFrame
+from pyspark.sql.types import StructType
+
+from relake.model import sql, types
+from relake.model.batch import Slice
+from relake.model.job import Job
+from relake.systems import frames
+from relake.systems.arrow import arrow_schema
+from relake.systems.engines import sail, workers
+from relake.systems.engines.environment import CONNECT_MODE, environment
+from relake.systems.engines.faults import explaining
+from relake.systems.tables.delta_rs import DeltaRsTable
+
+
+class Embedded:
+    name = "embedded"
+    on_this_machine = True
+    side_by_side = 2
+
+    def __init__(self, job: Job) -> None:
+        self.spark = sail.session()
+        self._zone = job.timezone or "UTC"
+        self._discreet = bool(job.source.mask)
+
+    @property
+    def readers(self) -> int:
+        return workers.cores()
+
+    @contextmanager
+    def in_use(self) -> Iterator[None]:
+        with environment({CONNECT_MODE: "1"}), self.explaining():
+            self.spark.conf.set("spark.sql.session.timeZone", self._zone)
+            yield
+
+    def explaining(self) -> AbstractContextManager[None]:
+        return explaining(self._discreet, also=(DeltaError,))
+
+    def spill(
+        self, slices: Sequence[Slice], work: workers.Work, columns: types.Struct, to: str
+    ) -> None:
+        workers.spill(slices, work, arrow_schema(columns), to)
+
+    def write(self, rows: DataFrame, to: str) -> None:
+        rows.write.mode("append").parquet(sail.reachable(to), compression="lz4_raw")
+
+    def read(self, folder: str, columns: types.Struct) -> DataFrame:
+        reader = self.spark.read.schema(StructType.fromJson(types.to_json(columns)))
+        return self.zoned(reader.parquet(f"{sail.reachable(folder)}/"), columns)
+
+    def table(self, location: str) -> DeltaRsTable:
+        return DeltaRsTable(location, self.spark, self.zoned)
+
+    def zoned(self, rows: DataFrame, columns: types.Struct) -> DataFrame:
+        """A stored timestamp ignores the session's zone until it is cast to its own type."""
+        casts = {
+            name: f"cast({sql.name(name)} as {kind})"
+            for name, kind in columns.fields.items()
+            if "timestamp" in map(str, types.within(kind))
+        }
+        return frames.extend(rows, casts) if casts and self._zone != "UTC" else rows

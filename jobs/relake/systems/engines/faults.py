@@ -1,0 +1,75 @@
+"""An engine's exception, in relake's terms."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from py4j.protocol import Py4JError
+from pyspark.errors import PySparkException
+
+from relake.model.errors import PassingTrouble, Refused, RelakeError, UsageError
+from relake.systems.progress import log
+
+CARRIED = re.compile(r"relake error (\d+) <<(.*?)>> end", re.DOTALL)
+BAD_VALUE = re.compile(
+    r"CAST_|OVERFLOW|DIVIDE_BY_ZERO|OUT_OF_RANGE|INVALID_ARRAY_INDEX|CANNOT_PARSE|USER_RAISED"
+    r"|Can't cast|Cannot cast|Cast error|Arithmetic overflow|[Dd]ivi(de|sion) by zero"
+)
+DENIED = re.compile(
+    r"Permission denied|Read-only file|Not a directory|Operation not permitted|AccessDenied"
+    r"|403 Forbidden|Mkdirs failed|ParentNotDirectory|File exists"
+)
+PASSING = re.compile(
+    r"No space left|Disk quota|timed? ?out|Connection (refused|reset)|error sending request"
+    r"|Service ?Unavailable|SlowDown|Internal ?(Server )?Error|Input/output error|File too large"
+    r"|UnknownHost|ExecutorLostFailure|worker exited unexpectedly",
+    re.IGNORECASE,
+)
+
+
+def carried(error: RelakeError) -> RuntimeError:
+    """Only an exception's text comes back from an executor."""
+    return RuntimeError(f"relake error {error.exit_code} <<{error}>> end")
+
+
+def gist(error: BaseException) -> str:
+    """The line that says what went wrong, without Java's stack or the engine's plan."""
+    lines = [line.strip() for line in str(error).splitlines() if line.strip()] or [repr(error)]
+    causes = [line for line in lines if line.startswith(("Caused by:", ": "))]
+    line = re.sub(r"^(Caused by)?: |SQLSTATE: \w+.*", "", causes[-1] if causes else lines[0])
+    return line.strip().rstrip(".")[:500]
+
+
+def diagnosed(error: BaseException, discreet: bool) -> RelakeError | None:
+    text = str(error)
+    if found := CARRIED.search(text):
+        kinds = {kind.exit_code: kind for kind in (UsageError, Refused, PassingTrouble)}
+        return kinds.get(int(found[1]), RelakeError)(found[2])
+    if found := BAD_VALUE.search(text):
+        # The engine quotes the value, and does not say which field it came from.
+        said = found[0].strip("_") if discreet else gist(error)
+        return Refused(
+            f"An expression in the job failed on a value: {said}. Use try_cast or try_divide, or"
+            " add a rule that quarantines such events."
+        )
+    if DENIED.search(text):
+        return Refused(f"Storage refused: {gist(error)}. Check the path and its rights.")
+    if PASSING.search(text):
+        return PassingTrouble(f"Storage or a worker failed: {gist(error)}. Run again.")
+    return None
+
+
+@contextmanager
+def explaining(discreet: bool, also: tuple[type[Exception], ...] = ()) -> Iterator[None]:
+    try:
+        yield
+    except (PySparkException, Py4JError, OSError, *also) as error:
+        if known := diagnosed(error, discreet):
+            raise known from None
+        if discreet:
+            raise RelakeError(
+                f"The engine failed with {type(error).__name__}. Its message may quote a masked"
+                " value: run without `source.mask` to see it."
+            ) from None
+        log.debug("The engine failed", exc_info=True)
+        raise RelakeError(f"The engine failed: {gist(error)}.") from error

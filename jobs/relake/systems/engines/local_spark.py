@@ -1,0 +1,109 @@
+"""Finding a Spark session, or starting a quiet one on this machine."""
+
+import importlib.metadata
+import os
+import sys
+from collections.abc import Mapping
+
+import psutil
+import pyspark
+from pyspark.sql import SparkSession
+
+from relake.systems import files, progress
+from relake.systems.engines.environment import CONNECT_MODE, environment
+from relake.systems.engines.workers import cores
+from relake.systems.java import cache_folder, jars, java
+
+DELTA = {
+    "spark.sql.extensions": "io.delta.sql.DeltaSparkSessionExtension",
+    "spark.sql.catalog.spark_catalog": "org.apache.spark.sql.delta.catalog.DeltaCatalog",
+}
+AT_LAUNCH = ("spark.driver.", "spark.jars", "spark.master")
+"""Only these go on the JVM's command line, where any user of the machine can read them."""
+
+_started: list[SparkSession] = []
+
+
+def existing_session() -> SparkSession | None:
+    """The user's session or cluster, if there is one. A session that relake started is neither."""
+    active = SparkSession.getActiveSession() if _may_be_active() else None
+    if active:
+        return None if active in _started else active
+    if os.environ.get("SPARK_REMOTE"):
+        return SparkSession.builder.getOrCreate()
+    if "PYSPARK_GATEWAY_PORT" in os.environ:  # under spark-submit
+        given = pyspark.SparkConf(_jvm=_submitted_jvm())
+        missing = {key: value for key, value in DELTA.items() if not given.contains(key)}
+        return SparkSession.builder.config(map=dict(missing)).getOrCreate()
+    return None
+
+
+def _may_be_active() -> bool:
+    return CONNECT_MODE in os.environ or SparkSession._instantiatedSession is not None
+
+
+def _submitted_jvm() -> object:
+    pyspark.SparkContext._ensure_initialized()
+    return pyspark.SparkContext._jvm
+
+
+def local_session(
+    settings: Mapping[str, str], discreet: bool = False, why: str = "asked for"
+) -> SparkSession:
+    if _started and _started[-1] is SparkSession._instantiatedSession:
+        return _started[-1]
+    java(f"The spark engine ({why})")
+    conf = {**_defaults(), **settings}
+    variables = {
+        CONNECT_MODE: None,
+        "SPARK_LOCAL_IP": os.environ.get("SPARK_LOCAL_IP", "127.0.0.1"),
+        "PYSPARK_PYTHON": os.environ.get("PYSPARK_PYTHON", sys.executable),
+    }
+    with progress.step("Starting Spark"), environment(variables):
+        if pyspark.SparkContext._gateway is None:
+            _launch({key: value for key, value in conf.items() if key.startswith(AT_LAUNCH)})
+        spark = SparkSession.builder.config(map=dict(conf)).getOrCreate()
+    # A failed task logs the value that it failed on.
+    spark.sparkContext.setLogLevel("OFF" if discreet else "WARN")
+    _started.append(spark)
+    return spark
+
+
+def _launch(conf: Mapping[str, str]) -> None:
+    from pyspark.java_gateway import launch_gateway
+
+    files.make_folder(str(cache_folder()))
+    with (cache_folder() / "spark.log").open("w") as log:
+        gateway = launch_gateway(  # type: ignore[no-untyped-call]
+            pyspark.SparkConf(loadDefaults=False).setAll(list(conf.items())),
+            popen_kwargs={"stdout": log, "stderr": log},
+        )
+    pyspark.SparkContext._ensure_initialized(gateway=gateway)
+
+
+def delta_jars() -> list[str]:
+    spark = ".".join(pyspark.__version__.split(".")[:2])
+    delta = importlib.metadata.version("delta-spark")
+    folder = jars("Delta", [f"io.delta:delta-spark_{spark}_2.13:{delta}"])
+    # The others are libraries that Spark has its own versions of.
+    return sorted(str(jar) for jar in folder.glob("io.*") if "airlift" not in jar.name)
+
+
+def _defaults() -> dict[str, str]:
+    return {
+        **DELTA,
+        "spark.master": f"local[{cores()}]",
+        "spark.app.name": "relake",
+        "spark.driver.host": "127.0.0.1",
+        "spark.driver.memory": f"{max(psutil.virtual_memory().total >> 22, 1024)}m",
+        "spark.driver.extraClassPath": os.pathsep.join(delta_jars()),
+        "spark.driver.extraJavaOptions": "-XX:+UseParallelGC -Duser.timezone=UTC",
+        "spark.ui.enabled": "false",
+        "spark.ui.showConsoleProgress": "false",
+        "spark.sql.warehouse.dir": str(cache_folder() / "warehouse"),
+        "spark.sql.session.timeZone": "UTC",
+        "spark.sql.shuffle.partitions": str(cores()),
+        "spark.sql.adaptive.coalescePartitions.initialPartitionNum": str(4 * cores()),
+        "spark.sql.codegen.cache.maxEntries": "1000",
+        "spark.databricks.delta.snapshotPartitions": "1",
+    }

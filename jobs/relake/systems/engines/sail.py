@@ -1,0 +1,97 @@
+"""Starting Sail in this process, with no port left open."""
+
+import atexit
+import os
+import re
+import shutil
+import socket
+import tempfile
+import warnings
+from functools import cache
+from pathlib import Path
+from typing import cast
+
+import psutil
+from pyspark.sql import SparkSession
+
+from relake.model.errors import Refused
+from relake.model.values import is_uri
+from relake.systems.engines.environment import CONNECT_MODE, environment
+
+LOOPBACK = "127.0.0.1"
+NEVER = 2**31 - 1
+SETTINGS = {
+    # With statistics, Sail takes a column whose minimum equals its maximum for a constant,
+    # and so reads [1.0, NaN] as [1.0, 1.0].
+    "SAIL_EXECUTION__COLLECT_STATISTICS": "false",
+    "SAIL_PARQUET__STATISTICS_ENABLED": "none",
+    "SAIL_PARQUET__DICTIONARY_ENABLED": "false",
+    "SAIL_PARQUET__MAX_ROW_GROUP_SIZE": "131072",
+    "SAIL_PARQUET__FILE_METADATA_CACHE__TYPE": "none",
+    "SAIL_RUNTIME__STACK_SIZE": str(64 << 20),
+    "SAIL_SPARK__SESSION_TIMEOUT_SECS": str(NEVER),
+    "SAIL_MODE": "local",
+    "RUST_LOG": "off",
+    CONNECT_MODE: "1",
+}
+
+
+@cache
+def session() -> SparkSession:
+    """One for the process. It never becomes the active session, so it disturbs no other."""
+    with environment(SETTINGS), warnings.catch_warnings():
+        warnings.simplefilter("ignore", FutureWarning)  # pyspark's, about pandas
+        from pysail.spark import SparkConnectServer
+        from pyspark.sql.connect.client import DefaultChannelBuilder
+        from pyspark.sql.connect.session import SparkSession as ConnectSession
+
+        server = SparkConnectServer(LOOPBACK)
+        server.start()
+        _, port = cast(tuple[str, int], server.listening_address)
+        # With the listener gone there is no reconnecting, so the channel must never idle out.
+        options = [("grpc.client_idle_timeout_ms", NEVER), ("grpc.enable_http_proxy", 0)]
+        spark = ConnectSession(DefaultChannelBuilder(f"sc://{LOOPBACK}:{port}", options))
+        spark.client.disable_reattachable_execute()
+        spark.client.set_retry_policies([])
+        spark.conf.set("spark.sql.ansi.enabled", "true")
+        _close_listener(port)
+        _servers.append(server)
+        return cast(SparkSession, spark)
+
+
+_servers: list[object] = []
+"""A server stops when it is collected."""
+
+
+def _close_listener(port: int) -> None:
+    """The port has no authentication, and whoever connects may read this user's files."""
+    process = psutil.Process()
+    for each in process.net_connections("tcp"):
+        if each.status == psutil.CONN_LISTEN and each.laddr[1] == port:
+            # Sail still owns the descriptor, so its number must stay taken.
+            with socket.socket() as dead:
+                os.dup2(dead.fileno(), each.fd, inheritable=False)
+    sockets = process.net_connections("tcp")
+    served = [each for each in sockets if each.laddr and each.laddr[1] == port]
+    ours = {each.laddr[1] for each in sockets if each.raddr and each.raddr[1] == port}
+    if not served or any(not each.raddr or each.raddr[1] not in ours for each in served):
+        for each in served:
+            with socket.socket(fileno=os.dup(each.fd)) as connection:
+                connection.shutdown(socket.SHUT_RDWR)
+        raise Refused("Another process connected to the embedded engine as it started. Run again.")
+
+
+def reachable(location: str) -> str:
+    """Sail reads a path as a URL pattern, so one with a space, `%` or `[` needs a plain alias."""
+    if is_uri(location) or re.fullmatch(r"[A-Za-z0-9_./=-]+", location):
+        return location.replace("s3a://", "s3://", 1)
+    os.makedirs(location, exist_ok=True)
+    return _alias(location)
+
+
+@cache
+def _alias(folder: str) -> str:
+    holder = tempfile.mkdtemp(prefix="relake-")
+    atexit.register(shutil.rmtree, holder, ignore_errors=True)
+    Path(holder, "link").symlink_to(folder)
+    return f"{holder}/link"

@@ -1,0 +1,102 @@
+"""The spark engine: Apache Spark with delta-spark. Its answers are the reference."""
+
+import os
+import pickle
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
+
+import pyarrow as pa
+from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql.types import StructType
+
+from relake.model import types
+from relake.model.batch import Slice
+from relake.model.errors import RelakeError
+from relake.model.job import Job
+from relake.systems import progress
+from relake.systems.engines.environment import CONNECT_MODE, environment
+from relake.systems.engines.faults import carried, explaining
+from relake.systems.engines.workers import Work, cores
+from relake.systems.tables.delta_spark import SparkTable, for_spark, with_settings
+
+SETTINGS = {
+    "spark.sql.ansi.enabled": "true",
+    "spark.sql.caseSensitive": "false",
+    # Other readers take the default, INT96, for a time with no zone.
+    "spark.sql.parquet.outputTimestampType": "TIMESTAMP_MICROS",
+    "spark.sql.parquet.datetimeRebaseModeInRead": "CORRECTED",
+    "spark.sql.parquet.datetimeRebaseModeInWrite": "CORRECTED",
+    "spark.sql.files.ignoreMissingFiles": "false",
+    "spark.sql.files.ignoreCorruptFiles": "false",
+    # Else the version before ours, on an idle table, is unreadable the moment that we commit.
+    "spark.databricks.delta.vacuum.enforceTimeTravelWithinDeletedFileRetentionDuration": "false",
+    # The source is saved Parquet, which reads the same every time.
+    "spark.databricks.delta.merge.materializeSource": "none",
+}
+CLUSTER_READERS = 64
+
+
+class Spark:
+    name = "spark"
+    side_by_side = 4
+
+    def __init__(self, job: Job, spark: SparkSession) -> None:
+        self.spark = spark
+        self._job = job
+        self._connect = type(spark).__module__.startswith("pyspark.sql.connect")
+
+    @property
+    def on_this_machine(self) -> bool:
+        return not self._connect and self.spark.sparkContext.master.startswith("local")
+
+    @property
+    def readers(self) -> int:
+        return cores() if self.on_this_machine else CLUSTER_READERS
+
+    @contextmanager
+    def in_use(self) -> Iterator[None]:
+        mode = {CONNECT_MODE: "1" if self._connect else os.environ.get(CONNECT_MODE)}
+        with environment(mode), self.explaining():
+            own = {
+                key: value.get_secret_value()
+                for key, value in self._job.spark.items()
+                if key.startswith("spark.databricks.") or self.spark.conf.isModifiable(key)
+            }
+            zone = {"spark.sql.session.timeZone": self._job.timezone or "UTC"}
+            with with_settings(self.spark, {**own, **SETTINGS, **zone}):
+                yield
+
+    def explaining(self) -> AbstractContextManager[None]:
+        return explaining(bool(self._job.source.mask))
+
+    def spill(self, slices: Sequence[Slice], work: Work, columns: types.Struct, to: str) -> None:
+        # Slices hold credentials, so they travel in the function, where no query plan shows them.
+        packed = [pickle.dumps(part) for part in slices]
+
+        def read_slices(numbers: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+            try:
+                for number in (n for batch in numbers for n in batch["id"].to_pylist()):
+                    yield from work(pickle.loads(packed[number]))
+            except RelakeError as error:
+                raise carried(error) from None
+
+        # No more tasks than `readers`, because each takes its share of `--rate`.
+        numbers = self.spark.range(0, len(packed), 1, max(min(len(packed), self.readers), 1))
+        with progress.step("Reading"):
+            self.write(numbers.mapInArrow(read_slices, _spark_schema(columns)), to)
+
+    def write(self, rows: DataFrame, to: str) -> None:
+        writer = rows.write.mode("append").option("parquet.enable.dictionary", "false")
+        writer.parquet(for_spark(to), compression="snappy")
+
+    def read(self, folder: str, columns: types.Struct) -> DataFrame:
+        pattern = re.sub(r"[\\*?\[\]{}]", r"\\\g<0>", for_spark(folder))
+        return self.spark.read.schema(_spark_schema(columns)).parquet(pattern)
+
+    def table(self, location: str) -> SparkTable:
+        return SparkTable(location, self.spark)
+
+
+def _spark_schema(columns: types.Struct) -> StructType:
+    return StructType.fromJson(types.to_json(columns))

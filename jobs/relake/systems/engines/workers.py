@@ -1,0 +1,99 @@
+"""Reading slices on this machine's cores. Workers import this module, and no engine."""
+
+import gc
+import os
+import signal
+import sys
+import threading
+import time
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from functools import partial
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from relake.model.batch import Slice
+from relake.model.errors import PassingTrouble
+from relake.model.records import KAFKA
+from relake.systems import files, progress
+
+Work = Callable[[Slice], Iterator[pa.RecordBatch]]
+
+WORTH_A_POOL = 150_000
+"""Offsets. Fewer are read before a worker could start."""
+GROUP_ROWS, GROUP_BYTES = 100_000, 64 << 20
+
+
+def cores() -> int:
+    from loky import cpu_count
+
+    return int(cpu_count())
+
+
+def spill(slices: Sequence[Slice], work: Work, schema: pa.Schema, to: str) -> None:
+    tasks = [
+        partial(_write, part, work, schema, f"{to}/{number:05}.parquet")
+        for number, part in enumerate(slices)
+    ]
+    offsets = sum(part.offsets for part in slices)
+    with progress.step("Reading", total=offsets) as advance:
+        if offsets < WORTH_A_POOL or cores() == 1:
+            _in_threads(tasks, advance)
+        else:
+            _in_processes(tasks, advance)
+
+
+def _in_threads(tasks: Sequence[Callable[[], int]], advance: progress.Advance) -> None:
+    pool = ThreadPoolExecutor(cores())
+    try:
+        for done in as_completed(map(pool.submit, tasks)):
+            advance(done.result())
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)
+
+
+def _in_processes(tasks: Sequence[Callable[[], int]], advance: progress.Advance) -> None:
+    # Unlike multiprocessing, loky neither forks our threads nor runs the user's script again.
+    from loky import BrokenProcessPool, ProcessPoolExecutor
+
+    pool = ProcessPoolExecutor(min(cores(), len(tasks)), initializer=_begin, initargs=[os.getpid()])
+    try:
+        for done in as_completed(map(pool.submit, tasks)):
+            advance(done.result())
+    except BrokenProcessPool:
+        raise PassingTrouble("A reading process was killed, maybe for memory. Run again.") from None
+    finally:
+        pool.shutdown(kill_workers=True)
+
+
+def _begin(parent: int) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    gc.disable()  # decoding makes millions of objects, and no cycles
+    sys.modules.setdefault("pandas", None)  # type: ignore[arg-type]  # pyarrow would import it
+    threading.Thread(target=_end_with, args=[parent], daemon=True).start()
+
+
+def _end_with(parent: int) -> None:
+    while os.getppid() == parent:
+        time.sleep(0.5)
+    os._exit(1)
+
+
+def _write(part: Slice, work: Work, schema: pa.Schema, location: str) -> int:
+    system, path = files.resolve(location)
+    repetitive = [f"{KAFKA}.topic", f"{KAFKA}.topic_id"]
+    options = {"compression": "lz4", "use_dictionary": repetitive, "write_statistics": False}
+    with files.reaching(location), pq.ParquetWriter(path, schema, system, **options) as writer:
+        group: list[pa.RecordBatch] = []
+        rows = size = 0
+        for batch in work(part):
+            group.append(batch)
+            rows, size = rows + len(batch), size + batch.get_total_buffer_size()
+            if rows >= GROUP_ROWS or size >= GROUP_BYTES:
+                writer.write_table(pa.Table.from_batches(group))
+                group, rows, size = [], 0, 0
+        if group:
+            writer.write_table(pa.Table.from_batches(group))
+    gc.collect(0)
+    return part.offsets

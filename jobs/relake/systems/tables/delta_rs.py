@@ -1,0 +1,222 @@
+"""A Delta table that Sail reads and delta-rs writes."""
+
+import json
+import re
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from datetime import timedelta
+from functools import cache
+from typing import Any
+
+import pyarrow as pa
+from deltalake import CommitProperties, DeltaTable, Schema, write_deltalake
+from deltalake.exceptions import CommitFailedError, DeltaError, TableNotFoundError
+from pyspark.sql import DataFrame, SparkSession
+
+from relake.model import sql, types
+from relake.model.errors import Conflict, Untrusted
+from relake.model.receipt import Bound, Layout
+from relake.model.sink import is_catalog_name
+from relake.systems import files, frames
+from relake.systems.arrow import arrow_schema
+from relake.systems.engines import sail
+from relake.systems.tables import bounds, matching
+from relake.systems.tables.table import Commit, Inventory, Merge, Snapshot
+
+TRUSTED_FEATURES = {
+    *("appendOnly", "invariants", "checkConstraints", "changeDataFeed", "generatedColumns"),
+    *("columnMapping", "deletionVectors", "timestampNtz", "variantType"),
+}
+
+
+class DeltaRsTable:
+    def __init__(
+        self,
+        location: str,
+        spark: SparkSession,
+        zoned: Callable[[DataFrame, types.Struct], DataFrame],
+    ) -> None:
+        if is_catalog_name(location):
+            raise Untrusted(f"{location} is a catalog name")
+        self.location = location
+        self._spark = spark
+        self._zoned = zoned
+        self._files = cache(self._list_files)
+
+    def snapshot(self, version: int | None = None) -> Snapshot | None:
+        if not self._has_log():
+            return None
+        try:
+            table = self._open(version)
+        except TableNotFoundError:
+            return None
+        except DeltaError as error:
+            if re.search("feature|protocol|unsupported", str(error), re.IGNORECASE):
+                raise Untrusted(f"delta-rs cannot open {self.location}") from None
+            raise
+        metadata, protocol = table.metadata(), table.protocol()
+        if others := set(protocol.writer_features or ()) - TRUSTED_FEATURES:
+            raise Untrusted(f"{self.location} uses {', '.join(sorted(others))}")
+        snapshot = Snapshot(
+            table.version(),
+            str(metadata.id),
+            self.location,
+            json.loads(table.schema().to_json()),
+            tuple(metadata.partition_columns),
+            metadata.configuration,
+        )
+        if snapshot.partition_by and self._has_odd_partitions(snapshot):
+            raise Untrusted(f"{self.location} has a partition value that is empty or not plain")
+        return snapshot
+
+    def rows(self, snapshot: Snapshot, within: Sequence[Bound] = ()) -> DataFrame:
+        columns = snapshot.columns
+        if not self._files(snapshot.version).num_rows:
+            return frames.empty(self._spark, columns)
+        reader = self._spark.read.format("delta").option("versionAsOf", snapshot.version)
+        # Otherwise a decimal may be taken from a file's statistics, where it is rounded.
+        reader = reader.option("metadataAsDataRead", "true")
+        rows = reader.load(sail.reachable(self.location))
+        if within:
+            rows = rows.where(bounds.condition(within))
+        return self._zoned(frames.select(rows, _hidden_from_statistics(columns)), columns)
+
+    def inventory(self, snapshot: Snapshot) -> Inventory:
+        live = self._files(snapshot.version)
+        if live.num_rows and live["num_records"].null_count:
+            return Inventory(live.num_rows, self.rows(snapshot).count())
+        return Inventory(live.num_rows, _total(live, "num_records") - _total(live, DELETED_ROWS))
+
+    def commits(self) -> Iterator[Commit]:
+        for commit in self._open().history() if self._has_log() else ():
+            metrics = commit.get("operationMetrics") or {}
+            yield Commit(
+                commit["version"],
+                commit.get("operation", ""),
+                commit.get("userMetadata"),
+                metrics.get("num_target_files_added", metrics.get("num_added_files", 0)),
+                metrics.get("num_target_files_removed", metrics.get("num_removed_files", 0)),
+            )
+
+    def whole_files(self, snapshot: Snapshot, region: Sequence[Bound]) -> list[Bound]:
+        extents = [
+            [extent for bound in region if (extent := _extent(file, bound))]
+            for file in self._files(snapshot.version).to_pylist()
+        ]
+        touched = [extent for extent in extents if bounds.overlap(extent, region)]
+        return list(bounds.covering(region, *touched))
+
+    def create(self, rows: DataFrame, layout: Layout, marker: str) -> None:
+        files.make_folder(self.location)
+        with _racing():
+            write_deltalake(
+                self._uri,
+                _streamed(rows, layout.columns),
+                partition_by=list(layout.partition_by) or None,
+                commit_properties=_once(marker),
+            )
+
+    def add_columns(self, columns: types.Struct, marker: str) -> None:
+        fields = Schema.from_json(json.dumps(types.to_json(columns))).fields
+        with _racing():
+            self._open().alter.add_columns(fields, commit_properties=_once(marker))
+
+    def merge(self, merge: Merge, onto: Snapshot) -> None:
+        """The commit is a compare-and-swap on the version, so the plan's bounds are exact."""
+        table, layout = self._open(onto.version), merge.layout
+        if not merge.effect.removes and not onto.annotated("delta.columnMapping.id"):
+            # Keys that have no row need no scan.
+            rows = _streamed(merge.source, onto.columns)
+            with _racing():
+                write_deltalake(table, rows, mode="append", commit_properties=_once(merge.marker))
+            return
+        keys = [".".join(["t", *map(sql.name, sql.path_of(key) or ())]) for key in layout.key]
+        on = matching.same_key(merge, keys)
+        if merge.effect.region:
+            on += f" and {bounds.condition(merge.effect.region, 't.', typed=False)}"
+        values = {sql.name(column): f"s.{sql.name(column)}" for column in layout.columns.fields}
+        source = _streamed(merge.source, frames.columns_of(merge.source))
+        with _racing():
+            (
+                table.merge(source, on, "s", "t", commit_properties=_once(merge.marker))
+                .when_matched_delete(matching.does("delete", merge))
+                .when_matched_update(values, matching.does("update", merge))
+                .when_not_matched_insert(values, matching.INSERTS)
+                .execute()
+            )
+
+    def _has_log(self) -> bool:
+        log = files.listing(f"{self.location}/_delta_log")
+        return any(file.extension in ("json", "parquet") for file in log)
+
+    @property
+    def _uri(self) -> str:
+        return sail.reachable(self.location)
+
+    def _open(self, version: int | None = None) -> DeltaTable:
+        return DeltaTable(self._uri, version)
+
+    def _list_files(self, version: int) -> pa.Table:
+        return pa.table(self._open(version).get_add_actions(flatten=True))
+
+    def _has_odd_partitions(self, snapshot: Snapshot) -> bool:
+        """delta-rs encodes such a path again when it removes the file, which doubles its rows."""
+        paths = self._files(snapshot.version)["path"].to_pylist()
+        return not all(
+            re.fullmatch(r"[\w./=-]+", path, re.ASCII) and "=/" not in path for path in paths
+        )
+
+
+DELETED_ROWS = "deletion_vector.cardinality"
+
+
+def _total(live: pa.Table, column: str) -> int:
+    return sum(filter(None, live[column].to_pylist())) if column in live.column_names else 0
+
+
+def _extent(file: dict[str, Any], bound: Bound) -> Bound | None:
+    if (value := file.get(f"partition.{bound.column}")) is not None:
+        return bounds.between(bound.column, bound.type, value, value)
+    low, high = file.get(f"min.{bound.column}"), file.get(f"max.{bound.column}")
+    # Statistics cut text short, and times to the millisecond.
+    if file.get(f"null_count.{bound.column}") != 0 or high is None or bound.type == "string":
+        return None
+    if bound.type == "timestamp" and high.year < 9999:
+        high += timedelta(milliseconds=1)
+    return bounds.between(bound.column, bound.type, low, high)
+
+
+def _hidden_from_statistics(columns: types.Struct) -> dict[str, str]:
+    """A filter on a float or a long decimal would skip files that hold matching rows."""
+    expressions = frames.as_they_are(columns.fields)
+    for name, kind in columns.fields.items():
+        column = expressions[name]
+        if str(kind) in types.FLOATS:
+            expressions[name] = f"nanvl({column}, cast('NaN' as {kind}))"
+        elif isinstance(kind, types.Decimal) and kind.precision > 15:
+            expressions[name] = f"case when {column} is not null then {column} end"
+    return expressions
+
+
+def _streamed(rows: DataFrame, columns: types.Struct) -> pa.RecordBatchReader:
+    """The rows as Sail produces them, so that they are never all in memory."""
+    client: Any = rows.sparkSession.client
+    plan = frames.only(rows, columns.fields)._plan.to_proto(client)
+    schema = arrow_schema(columns)
+    parts = (part for part in client.to_table_as_iterator(plan, {}) if isinstance(part, pa.Table))
+    batches = (batch for part in parts for batch in part.cast(schema).to_batches())
+    return pa.RecordBatchReader.from_batches(schema, batches)
+
+
+def _once(marker: str) -> CommitProperties:
+    return CommitProperties(custom_metadata={"userMetadata": marker}, max_commit_retries=0)
+
+
+@contextmanager
+def _racing() -> Iterator[None]:
+    try:
+        yield
+    except DeltaError as error:
+        if isinstance(error, CommitFailedError) or "already exists" in str(error):
+            raise Conflict("Another writer committed first.") from None
+        raise

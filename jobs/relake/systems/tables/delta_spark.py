@@ -1,0 +1,214 @@
+"""A Delta table through delta-spark, in SQL so that Spark Connect needs no plug-in."""
+
+import json
+import re
+import threading
+import uuid
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any
+from urllib.parse import unquote
+
+from py4j.protocol import Py4JError
+from pyspark.errors import AnalysisException, PySparkException
+from pyspark.sql import DataFrame, Row, SparkSession
+
+from relake.model import sql, types
+from relake.model.errors import Conflict, UsageError
+from relake.model.receipt import Bound, Layout
+from relake.model.sink import is_catalog_name
+from relake.systems import frames
+from relake.systems.tables import bounds, matching
+from relake.systems.tables.table import (
+    PLANNED_HASHES,
+    Commit,
+    Inventory,
+    Merge,
+    Snapshot,
+    needs_column_mapping,
+)
+
+NOT_AS_PLANNED = "relake_row_is_not_as_planned"
+ABORT = f"raise_error('{NOT_AS_PLANNED}')"
+RACES = re.compile(
+    rf"{NOT_AS_PLANNED}|DELTA_CONCURRENT|Concurrent\w+Exception|(Metadata|Protocol)ChangedException"
+    "|DELTA_PATH_EXISTS|TABLE_OR_VIEW_ALREADY_EXISTS|DELTA_(METADATA|PROTOCOL)_CHANGED"
+)
+ABSENT = re.compile(
+    "DELTA_MISSING_DELTA_TABLE|DELTA_PATH_DOES_NOT_EXIST|PATH_NOT_FOUND|TABLE_OR_VIEW_NOT_FOUND"
+    "|DELTA_TABLE_ONLY_OPERATION|DELTA_TABLE_NOT_FOUND|DELTA_NO_COMMITS_FOUND"
+)
+_one_commit_at_a_time = threading.Lock()
+"""The marker is a setting of the whole session."""
+
+
+def for_spark(location: str) -> str:
+    return re.sub("^s3://", "s3a://", location)
+
+
+@contextmanager
+def with_settings(spark: SparkSession, settings: Mapping[str, str | None]) -> Iterator[None]:
+    def put(values: Mapping[str, str | None]) -> None:
+        for key, value in values.items():
+            spark.conf.unset(key) if value is None else spark.conf.set(key, value)
+
+    found = {key: spark.conf.get(key, None) for key in settings}
+    put(settings)
+    try:
+        yield
+    finally:
+        put(found)
+
+
+class SparkTable:
+    def __init__(self, location: str, spark: SparkSession) -> None:
+        self.location = location
+        self._spark = spark
+        self._in_catalog = is_catalog_name(location)
+        self._name = location if self._in_catalog else f"delta.{sql.name(for_spark(location))}"
+
+    def snapshot(self, version: int | None = None) -> Snapshot | None:
+        if version is None:
+            if (newest := next(self.commits(), None)) is None:
+                return None
+            version = newest.version
+        (detail,) = self._described("detail")
+        if {"generatedColumns", "identityColumns"} & set(detail.tableFeatures or ()):
+            schema = self._logged_schema(detail.location)
+        else:
+            schema = self._at(version).schema.jsonValue()
+        partition_by = tuple(detail.partitionColumns)
+        return Snapshot(
+            version, detail.id, detail.location, schema, partition_by, detail.properties
+        )
+
+    def _described(self, what: str, options: str = "") -> list[Row]:
+        try:
+            return self._spark.sql(f"describe {what} {self._name} {options}").collect()
+        except AnalysisException as error:
+            if ABSENT.search(str(error)):
+                return []
+            if "PARSE_SYNTAX_ERROR" in str(error) or "DELTA_CONFIGURE_SPARK" in str(error):
+                raise UsageError(
+                    "This Spark session has no Delta Lake. Start it with the delta-spark package,"
+                    " DeltaSparkSessionExtension and DeltaCatalog."
+                ) from None
+            raise
+
+    def _logged_schema(self, path: str) -> dict[str, Any]:
+        """Spark's view of a table hides which columns are generated. Only the log says."""
+        for form, pattern in (("json", "[0-9]*.json"), ("parquet", "*.checkpoint*.parquet")):
+            reader = self._spark.read.schema("metaData struct<schemaString: string>").format(form)
+            actions = reader.load(f"{unquote(path)}/_delta_log/{pattern}")
+            newest = "max_by(metaData.schemaString, _metadata.file_name)"
+            if text := actions.where("metaData is not null").selectExpr(newest).collect()[0][0]:
+                break
+        return dict(json.loads(text))
+
+    def _at(self, version: int) -> DataFrame:
+        reader = self._spark.read.format("delta").option("versionAsOf", version)
+        return (
+            reader.table(self._name) if self._in_catalog else reader.load(for_spark(self.location))
+        )
+
+    def rows(self, snapshot: Snapshot, within: Sequence[Bound] = ()) -> DataFrame:
+        rows = self._at(snapshot.version)
+        return rows.where(bounds.condition(within)) if within else rows
+
+    def inventory(self, snapshot: Snapshot) -> Inventory:
+        rows = self.rows(snapshot)
+        return Inventory(len(rows.inputFiles()), rows.count())
+
+    def commits(self) -> Iterator[Commit]:
+        limit, oldest = 1, None
+        while True:
+            page = self._described("history", f"limit {limit}")
+            for row in page:
+                if oldest is None or row.version < oldest:
+                    oldest = row.version
+                    metrics = row.operationMetrics or {}
+                    added = metrics.get("numTargetFilesAdded", metrics.get("numFiles", 0))
+                    removed = int(metrics.get("numTargetFilesRemoved", 0))
+                    yield Commit(oldest, row.operation, row.userMetadata, int(added), removed)
+            if len(page) < limit or oldest == 0:
+                return
+            limit *= 30
+
+    def whole_files(self, snapshot: Snapshot, region: Sequence[Bound]) -> list[Bound]:
+        columns = {bound.column: bound.type for bound in region if bound.type != "string"}
+        if not columns:
+            return []
+        rows = frames.extend(self.rows(snapshot), {"_rl_file": "_metadata.file_path"})
+        touched = rows.where(bounds.condition(region)).select("_rl_file").distinct()
+        found = frames.measured(frames.having(rows, touched), bounds.measures(columns))
+        return list(bounds.from_measures(columns, found))
+
+    def create(self, rows: DataFrame, layout: Layout, marker: str) -> None:
+        writer = frames.only(rows, layout.columns.fields).write.format("delta")
+        if layout.partition_by:
+            writer = writer.partitionBy(*layout.partition_by)
+        if layout.cluster_by:
+            writer = writer.clusterBy(*layout.cluster_by)
+        if needs_column_mapping(layout.columns):
+            writer = writer.option("delta.columnMapping.mode", "name")
+        with self._committing(marker):
+            if self._in_catalog:
+                writer.saveAsTable(self._name)
+            else:
+                writer.save(for_spark(self.location))
+
+    def add_columns(self, columns: types.Struct, marker: str) -> None:
+        listed = ", ".join(f"{sql.name(name)} {kind}" for name, kind in columns.fields.items())
+        with self._committing(marker):
+            self._spark.sql(f"alter table {self._name} add columns ({listed})").collect()
+
+    def merge(self, merge: Merge, onto: Snapshot) -> None:
+        """Spark has no conditional commit, so the MERGE itself fails on a row that has moved."""
+        layout, view = merge.layout, f"relake_{uuid.uuid4().hex}"
+        # The source's columns go by other names, so that a bare name means the target's.
+        stored = [column for column in layout.columns.fields if column not in layout.generated]
+        renamed = {column: f"_rl_value{number}" for number, column in enumerate(stored)}
+        own = [column for column in merge.source.columns if column not in layout.columns.fields]
+        values = {alias: sql.name(column) for column, alias in renamed.items()}
+        source = frames.select(merge.source, frames.as_they_are(own) | values)
+        # Only a key cannot move, so only bounds on it are safe against a newer version.
+        on_keys = [b for b in merge.effect.reach if b.column in map(sql.plain_name, layout.key)]
+        moved = f"not coalesce(array_contains(s.{PLANNED_HASHES}, {merge.row_hash}), false)"
+        assignments = ", ".join(f"{sql.name(column)} = s.{v}" for column, v in renamed.items())
+        first, *rest = (f"s.{alias}" for alias in renamed.values())
+        statement = f"""
+            merge into {self._name} t using {view} s
+            on {matching.same_key(merge, layout.key)} and {bounds.condition(on_keys, "t.")}
+            when matched and if({moved} and {_is_a_row(merge)}, {ABORT} is null, false) then delete
+            when matched and {matching.does("delete", merge)} then delete
+            when matched and {matching.does("update", merge)} then update set {assignments}
+            when not matched then insert ({", ".join(map(sql.name, renamed))})
+                values ({", ".join([f"if({matching.INSERTS}, {first}, {ABORT})", *rest])})
+        """
+        source.createOrReplaceTempView(view)
+        try:
+            with self._committing(merge.marker):
+                self._spark.sql(statement).collect()
+        finally:
+            self._spark.catalog.dropTempView(view)
+
+    @contextmanager
+    def _committing(self, marker: str) -> Iterator[None]:
+        settings = {
+            "spark.databricks.delta.commitInfo.userMetadata": marker,
+            # Under a transaction marker that was already used, Delta would skip the write.
+            "spark.databricks.delta.write.txnAppId": None,
+            "spark.databricks.delta.write.txnVersion": None,
+        }
+        try:
+            with _one_commit_at_a_time, with_settings(self._spark, settings):
+                yield
+        except (PySparkException, Py4JError) as error:
+            if RACES.search(str(error)):
+                raise Conflict("Another writer committed first.") from None
+            raise
+
+
+def _is_a_row(merge: Merge) -> str:
+    """Delta also evaluates a matched clause for source rows that matched nothing."""
+    return sql.any_of(f"t.{sql.name(column)} is not null" for column in merge.layout.proven)

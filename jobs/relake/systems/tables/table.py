@@ -1,0 +1,114 @@
+"""What relake needs of a Delta table."""
+
+import json
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+from pyspark.sql import DataFrame
+
+from relake.model import types
+from relake.model.receipt import Bound, Effect, Layout
+
+ACTION, PLANNED_HASHES, COPIES, KEYLESS = "_rl_action", "_rl_planned", "_rl_copies", "_rl_keyless"
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    version: int
+    id: str
+    path: str
+    schema: Mapping[str, Any]
+    """As the Delta log has it, with nullability and column metadata."""
+    partition_by: tuple[str, ...] = ()
+    properties: Mapping[str, str] = field(default_factory=dict)
+
+    @property
+    def columns(self) -> types.Struct:
+        columns = types.from_json(self.schema)
+        assert isinstance(columns, types.Struct)
+        return columns
+
+    def annotated(self, key: str) -> dict[str, Any]:
+        """The columns whose metadata has `key`, with its value."""
+        fields = self.schema["fields"]
+        return {f["name"]: f["metadata"][key] for f in fields if key in f["metadata"]}
+
+    @property
+    def constraints(self) -> dict[str, str]:
+        prefix = "delta.constraints."
+        named = self.properties.items()
+        return {key.removeprefix(prefix): sql for key, sql in named if key.startswith(prefix)}
+
+    @property
+    def has_required_nested_fields(self) -> bool:
+        nested = json.dumps([each["type"] for each in self.schema["fields"]])
+        return bool(re.search(r'"(nullable|containsNull|valueContainsNull)": false', nested))
+
+
+def needs_column_mapping(columns: types.Struct) -> bool:
+    """Spark will not create a table with these characters in a name without it."""
+    return any(re.search(r"[ ,;{}()\n\t=]", name) for name in types.field_names(columns))
+
+
+@dataclass(frozen=True)
+class Commit:
+    version: int
+    operation: str
+    marker: str | None
+    files_added: int
+    files_removed: int
+
+
+@dataclass(frozen=True)
+class Inventory:
+    """What the log says is live."""
+
+    files: int
+    rows: int
+
+
+@dataclass(frozen=True)
+class Merge:
+    """One commit. `source` has an ACTION for each row:
+
+    - `update` replaces the one row with its key, and `delete` removes every row with its key;
+    - `insert` adds a row for a key that has none;
+    - `reinsert` has a null key, so that it matches nothing, and follows a `delete`.
+    """
+
+    source: DataFrame
+    layout: Layout
+    effect: Effect
+    keys: Sequence[str]
+    """The source's columns for `layout.key`."""
+    planned_marks: Mapping[str, str]
+    """Each watermark column, and the source's column with the value that the plan saw there."""
+    row_hash: str
+    """SQL over the target, to find in PLANNED_HASHES."""
+    marker: str
+
+
+class Table(Protocol):
+    location: str
+
+    def snapshot(self, version: int | None = None) -> Snapshot | None:
+        """The newest by default. None where there is no table."""
+
+    def rows(self, snapshot: Snapshot, within: Sequence[Bound] = ()) -> DataFrame: ...
+
+    def inventory(self, snapshot: Snapshot) -> Inventory: ...
+
+    def commits(self) -> Iterator[Commit]:
+        """Newest first, as far back as the log goes."""
+
+    def whole_files(self, snapshot: Snapshot, region: Sequence[Bound]) -> list[Bound]:
+        """Bounds that hold every row of every file that has a row in `region`."""
+
+    def create(self, rows: DataFrame, layout: Layout, marker: str) -> None: ...
+
+    def add_columns(self, columns: types.Struct, marker: str) -> None: ...
+
+    def merge(self, merge: Merge, onto: Snapshot) -> None:
+        """Raises Conflict, with nothing written, unless the rows are still those of `onto`."""
