@@ -13,6 +13,7 @@ from relake.flow import intake, undo
 from relake.flow.admission import admit
 from relake.flow.apply import Applier
 from relake.flow.plan import plan, replan
+from relake.flow.publish import check_publishing, publish
 from relake.flow.run import Run, marker
 from relake.model.errors import Refused, RelakeError, Unfinished, Untrusted
 from relake.model.job import Job
@@ -35,7 +36,9 @@ class Commands:
     def plan(self, draft: Receipt) -> Receipt:
         run, draft = self._run(draft), self._here(draft).but(follows=self._workspace.sequence())
         try:
-            return self._workspace.save(timed(plan(run, draft)))
+            receipt = plan(run, draft)
+            check_publishing(run, receipt)
+            return self._workspace.save(timed(receipt))
         except BaseException as error:
             if isinstance(error, Refused) and error.receipt and not isinstance(error, Untrusted):
                 refused = timed(error.receipt).but(status="refused", problem=str(error))
@@ -84,8 +87,11 @@ class Commands:
             admit(self.job, self.engine)
             diff_first = not is_undo and self._is_outdated(receipt)
         run, began = self._run(receipt), datetime.now(UTC)
+        if not (just_planned or receipt.sequence):
+            check_publishing(run, receipt)
         applier = Applier(run, self._here(receipt), claim, undo.plan_undo if is_undo else replan)
         receipt = applier.apply(diff_first)
+        publish(run, receipt, claim)
         seconds = receipt.seconds + (datetime.now(UTC) - began).total_seconds()
 
         claim.confirm()

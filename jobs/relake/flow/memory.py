@@ -84,7 +84,10 @@ def quarantine_after(
     folders: tuple[str, ...], receipt: Receipt, intake: Intake, stored: Shelf
 ) -> tuple[tuple[str, ...], int]:
     """The open entries once this run is applied, each position once, and how many it resolves."""
-    new = intake.quarantined(receipt.run)
+    new, any_new = intake.quarantined(receipt.run), bool(receipt.records.quarantined)
+    if receipt.request and receipt.request.quarantine:
+        # An entry that fails again keeps the bytes that Kafka had, not a correction of them.
+        new, any_new = new.where("false"), False
     if folders:
         held = [stored.open(folder) for folder in folders]
         firsts = first_records(receipt.fixed_range)
@@ -107,11 +110,11 @@ def quarantine_after(
         if (
             resolved
             or found["again"]["rows"]
-            or (receipt.records.quarantined and len(folders) >= MOST_FOLDERS)
+            or (any_new and len(folders) >= MOST_FOLDERS)
         ):
             remaining = frames.lacking(entries, frames.stacked(accepted, again))
             return _saved(stored, "quarantine", _entries(frames.stacked(new, remaining))), resolved
-    if receipt.records.quarantined:
+    if any_new:
         folders += _saved(stored, "quarantine", _entries(new))
     return folders, 0
 

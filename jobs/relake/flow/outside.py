@@ -17,6 +17,7 @@ from relake.model.range import Range, Span, Window
 from relake.model.receipt import Receipt
 from relake.model.records import RECORD
 from relake.model.sink import EventsSink, ShapedSink
+from relake.read.log import log_of
 from relake.sinks import shape
 from relake.sinks.binding import Binding
 from relake.systems import frames, progress
@@ -37,6 +38,9 @@ class Outside:
         shelf: Shelf,
     ) -> None:
         self._run, self._receipt, self._bindings, self._shelf = run, receipt, bindings, shelf
+        # Beyond a quarantine's entries lies the whole of the job's own source.
+        apart = bool(receipt.request and receipt.request.quarantine)
+        self._log, self._spans = (log_of(run.job), ()) if apart else (run.log, receipt.range)
         self._records = {"range": records}
         self._passed: dict[str, DataFrame] = {}
         self._reading = threading.Lock()
@@ -102,7 +106,7 @@ class Outside:
                 rate = self._receipt.request and self._receipt.request.rate
                 with progress.step(f"Looking at {fixed.offsets:,} {part} offsets"):
                     self._records[part] = intake.read(
-                        run.job, fixed, run.log, shelf, rate, first=first
+                        run.job, fixed, self._log, shelf, rate, first=first
                     )
                 self.offsets_read += fixed.offsets
             if part not in self._passed:
@@ -121,9 +125,9 @@ class Outside:
 
     @cached_property
     def _beyond(self) -> dict[str, Range]:
-        in_range = {(span.source, span.topic_id): span for span in self._receipt.range}
+        in_range = {(span.source, span.topic_id): span for span in self._spans}
         parts: dict[str, list[Span]] = {"earlier": [], "later": []}
-        for source, kept in self._run.log.retained(self._run.job.source.topics).items():
+        for source, kept in self._log.retained(self._run.job.source.topics).items():
             span = in_range.get((source, kept.topic_id))
             first, last = (span.start, span.arrived) if span else (kept.start, kept.start)
             stretches = {"earlier": (kept.start, first), "later": (max(last, kept.start), kept.end)}

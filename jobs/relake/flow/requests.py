@@ -21,6 +21,7 @@ class Narrowing(TypedDict, total=False):
     rate: float | None
     allow_gaps: bool
     past_consumer: bool
+    quarantine: bool
 
 
 def request_of(

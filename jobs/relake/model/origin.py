@@ -75,6 +75,7 @@ class Layout:
     """Picks topic, partition, offset, timestamp and attempt."""
     error: "itemgetter[tuple[int, ...]]"
     """Picks exception, its cause, message and stack trace."""
+    attempt: int
     count: int
     count_is_binary: bool
     first_failed: int
@@ -84,7 +85,7 @@ class Layout:
     keeps_timestamp: bool
     may_be_pointer: bool
 
-    def origin_in(self, values: Values) -> Origin | None:
+    def origin_in(self, values: Values, stamped: int | None = None) -> Origin | None:
         topic, partition, offset, timestamp, attempt = self.origin(values)
         if not (topic and partition and offset):
             return None
@@ -95,7 +96,7 @@ class Layout:
                 topic.decode(),
                 number(partition),
                 number(offset),
-                number(timestamp) if timestamp else None,
+                number(timestamp) if timestamp else stamped,
                 count_in(attempt) if attempt else 1,
             )
         except ValueError:
@@ -118,8 +119,11 @@ def _layout(names: tuple[str, ...]) -> Layout:
     error = next((ERROR_NAMES[n] for n in reversed(names) if n in ERROR_NAMES), None)
     count = next((name for name in reversed(names) if name in COUNTS), ATTEMPT)
     return Layout(
-        origin=itemgetter(*(first.get(family + p, -1) for p in ORIGIN_PARTS), last.get(ATTEMPT, -1)),
+        origin=itemgetter(
+            *(first.get(family + p, -1) for p in ORIGIN_PARTS), last.get(ATTEMPT, -1)
+        ),
         error=itemgetter(*(last.get(name, -1) for name in error or ERROR_NAMES[ERROR_CLASS])),
+        attempt=last.get(ATTEMPT, -1),
         count=last.get(count, -1),
         count_is_binary=count == SPRING_ATTEMPTS,
         first_failed=first.get(FIRST_FAILED, -1),
@@ -153,3 +157,16 @@ def origin_headers(origin: Origin) -> list[Header]:
     if origin.timestamp is not None:
         headers.append((TIMESTAMP, b"%d" % origin.timestamp))
     return headers
+
+
+def dead_letter_headers(headers: Headers, place: Origin, kind: str, reason: str) -> list[Header]:
+    """relake's own family, for the record at `place`. Earlier failures leave only their origin."""
+    layout, values = laid_out(headers)
+    origin = layout.origin_in(values) or place
+    return [
+        *(headers[at] for at in layout.users),
+        *origin_headers(origin),
+        (ERROR_CLASS, kind.encode()),
+        (ERROR_MESSAGE, reason.encode()),
+        (ATTEMPT, b"%d" % origin.attempt),
+    ]

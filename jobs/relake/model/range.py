@@ -40,10 +40,13 @@ class Request(Frozen):
     rate: float | None = None
     allow_gaps: bool = False
     past_consumer: bool = False
+    quarantine: bool = False
+    """The records are quarantine entries, and not all that the source has at those offsets."""
 
     @property
     def narrowed(self) -> bool:
-        return not (self.partitions is None and self.where is None and self.limit is None)
+        is_whole = self.partitions is None and self.where is None and self.limit is None
+        return self.quarantine or not is_whole
 
 
 class Span(Frozen):

@@ -1,0 +1,1 @@
+"""Dead letters: what they are, sending them again, and the record of that."""

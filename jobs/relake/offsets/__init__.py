@@ -1,0 +1,1 @@
+"""Seeing and moving a consumer group's position."""
