@@ -1,0 +1,1 @@
+"""`relake init`: from a sample of a topic to a job file."""
