@@ -51,6 +51,7 @@ class Kafka:
     def _has_leaders(self, topic, partitions):
         asked = {TopicPartition(topic, number): OffsetSpec.latest() for number in range(partitions)}
         try:
-            return all(answer.result() for answer in self.admin.list_offsets(asked).values())
+            answers = self.admin.list_offsets(asked, request_timeout=2)
+            return all(answer.result() for answer in answers.values())
         except KafkaException:
             return False
