@@ -82,7 +82,7 @@ def _suspects(rows: DataFrame, table: DataFrame, wanted: Wanted, layout: Layout)
 
 def _among(rows: DataFrame, suspects: DataFrame, layout: Layout) -> DataFrame:
     hashed = frames.extend(rows, {"_rl_key": _key_hash(rows, layout)})
-    return frames.only(frames.having(hashed, suspects), rows.columns)
+    return frames.having(hashed, suspects).drop("_rl_key")
 
 
 def _key_hash(rows: DataFrame, layout: Layout) -> str:

@@ -38,7 +38,7 @@ def ranked(
     numbered = frames.extend(
         frames.extend(rows, {"_rl_leader": leader}), {rank: f"row_number() {window(by, order)}"}
     )
-    return frames.only(numbered, [*rows.columns, rank])
+    return numbered.drop("_rl_leader")
 
 
 def newest(
@@ -52,9 +52,9 @@ def newest(
         place = {f"_rl_{part}": f"{at}.{part}" for part in (*PARTITION, "offset")}
         placed = frames.extend(rows, place)
         last = frames.grouped(placed, [*by, *list(place)[:-1]], {"_rl_offset": "max(_rl_offset)"})
-        contenders = frames.having(placed, last)
+        contenders = frames.having(placed, last).drop(*place)
     winners = ranked(contenders, by, at, marks, ties=ties).where(f"{RANK} = 1")
-    return frames.only(winners, rows.columns)
+    return winners.drop(RANK)
 
 
 def greater(ones: Sequence[str], others: Sequence[str], on_a_tie: str = "false") -> str:

@@ -3,12 +3,14 @@
 Sail builds its hash table from a join's left side, so the smaller side always goes there.
 """
 
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from functools import reduce
 from typing import Any
 
-from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
+from pyspark.sql.types import StructField, StructType
 
 from relake.model import sql, types
 
@@ -20,9 +22,16 @@ def columns_of(rows: DataFrame) -> types.Struct:
 
 
 def select(rows: DataFrame, expressions: Mapping[str, str]) -> DataFrame:
-    return rows.selectExpr(
-        *(f"{sql.enclosed(value)} as {sql.name(name)}" for name, value in expressions.items())
+    kept = as_they_are(expressions)
+    return rows.select(
+        *(v if v == kept[name] else _column(v).alias(name) for name, v in expressions.items())
     )
+
+
+def _column(expression: str) -> Column:
+    """Sail leaks some 20 KB each time that it parses SQL, so a mere name is not sent as SQL."""
+    is_a_name = re.fullmatch(r"_rl_\w+|`(?:[^`]|``)+`", expression, re.ASCII)
+    return F.col(expression) if is_a_name else F.expr(sql.enclosed(expression))
 
 
 def as_they_are(columns: Iterable[str]) -> dict[str, str]:
@@ -30,24 +39,34 @@ def as_they_are(columns: Iterable[str]) -> dict[str, str]:
 
 
 def only(rows: DataFrame, columns: Iterable[str]) -> DataFrame:
-    return rows.selectExpr(*map(sql.name, columns))
+    return rows.select(*map(sql.name, columns))
 
 
 def extend(rows: DataFrame, expressions: Mapping[str, str]) -> DataFrame:
-    return select(rows, as_they_are(rows.columns) | dict(expressions))
+    columns = {name: _column(value) for name, value in expressions.items()}
+    return rows.withColumns(columns) if columns else rows
 
 
 def empty(spark: SparkSession, columns: types.Struct) -> DataFrame:
-    nulls = {name: f"cast(null as {kind})" for name, kind in columns.fields.items()}
-    return select(spark.range(0), nulls)
+    return spark.range(0).select(*(_null(each) for each in spark_schema(columns)))
+
+
+def spark_schema(columns: types.Struct) -> StructType:
+    return StructType.fromJson(types.to_json(columns))
+
+
+def _null(like: StructField) -> Column:
+    return F.lit(None).cast(like.dataType).alias(like.name)
 
 
 def stacked(first: DataFrame, *others: DataFrame) -> DataFrame:
     """A union by name, in the first frame's columns. Those that another lacks are null."""
-    columns = columns_of(first).fields if others else {}
-    nulls = {name: f"cast(null as {kind})" for name, kind in columns.items()}
-    aligned = (select(o, nulls | as_they_are(set(o.columns) & set(nulls))) for o in others)
-    return reduce(_union, aligned, first)
+    stack = first
+    for other in others:
+        held = set(other.columns)
+        aligned = (sql.name(c.name) if c.name in held else _null(c) for c in first.schema)
+        stack = stack.union(other.select(*aligned))
+    return stack
 
 
 def grouped(rows: DataFrame, by: Sequence[str], aggregates: Mapping[str, str]) -> DataFrame:
@@ -67,35 +86,27 @@ def measured_apart(
     """The same aggregates over several frames, in one query."""
     numbered = {f"m{number}": value for number, value in enumerate(aggregates.values())}
     labelled = (select(rows, {"part": sql.text(name), **numbered}) for name, rows in parts.items())
-    found = {name: values for name, *values in reduce(_union, labelled).collect()}
+    found = {name: values for name, *values in reduce(lambda one, other: one.union(other), labelled).collect()}
     return {name: dict(zip(aggregates, found[name], strict=True)) for name in parts}
 
 
 def having(rows: DataFrame, keys: DataFrame) -> DataFrame:
     """The rows that match a row of `keys` on all of its columns. `keys` has no repeats."""
-    return only(_joined(keys, rows, keys.columns, "inner"), rows.columns)
+    return _joined(keys, rows, keys.columns, "inner")
 
 
 def lacking(rows: DataFrame, keys: DataFrame) -> DataFrame:
     """The rows that match no row of `keys`."""
-    joined = _joined(extend(keys, {"_rl_found": "true"}), rows, keys.columns, "right")
-    return only(joined.where("_rl_found is null"), rows.columns)
+    joined = _joined(keys.withColumn("_rl_found", F.lit(True)), rows, keys.columns, "right")
+    return joined.where(F.col("_rl_found").isNull()).drop("_rl_found")
 
 
 def beside(rows: DataFrame, extra: DataFrame, on: Sequence[str]) -> DataFrame:
     """Each row with the other columns of its match in `extra`, or with nulls."""
-    added = [column for column in extra.columns if column not in on]
-    return only(_joined(extra, rows, on, "right"), [*rows.columns, *added])
+    return _joined(extra, rows, on, "right")
 
 
 def _joined(small: DataFrame, large: DataFrame, on: Sequence[str], how: str) -> DataFrame:
     twins = {column: f"_rl_twin{number}" for number, column in enumerate(on)}
-    renamed = select(
-        small, {twins.get(column, column): sql.name(column) for column in small.columns}
-    )
-    same = sql.all_of(f"{twin} <=> {sql.name(column)}" for column, twin in twins.items())
-    return renamed.join(large, F.expr(same), how)
-
-
-def _union(left: DataFrame, right: DataFrame) -> DataFrame:
-    return left.union(right)
+    same = [F.col(twin).eqNullSafe(F.col(column)) for column, twin in twins.items()]
+    return small.withColumnsRenamed(twins).join(large, same, how).drop(*twins.values())

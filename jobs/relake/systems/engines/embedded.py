@@ -5,7 +5,6 @@ from contextlib import AbstractContextManager, contextmanager
 
 from deltalake.exceptions import DeltaError
 from pyspark.sql import DataFrame
-from pyspark.sql.types import StructType
 
 from relake.model import sql, types
 from relake.model.batch import Slice
@@ -50,7 +49,7 @@ class Embedded:
         rows.write.mode("append").parquet(sail.reachable(to), compression="lz4_raw")
 
     def read(self, folder: str, columns: types.Struct) -> DataFrame:
-        reader = self.spark.read.schema(StructType.fromJson(types.to_json(columns)))
+        reader = self.spark.read.schema(frames.spark_schema(columns))
         return self.zoned(reader.parquet(f"{sail.reachable(folder)}/"), columns)
 
     def table(self, location: str) -> DeltaRsTable:

@@ -8,13 +8,12 @@ from contextlib import AbstractContextManager, contextmanager
 
 import pyarrow as pa
 from pyspark.sql import DataFrame, SparkSession
-from pyspark.sql.types import StructType
 
 from relake.model import types
 from relake.model.batch import Slice
 from relake.model.errors import RelakeError
 from relake.model.job import Job
-from relake.systems import progress
+from relake.systems import frames, progress
 from relake.systems.engines.environment import CONNECT_MODE, environment
 from relake.systems.engines.faults import carried, explaining
 from relake.systems.engines.workers import Work, cores
@@ -84,7 +83,7 @@ class Spark:
         # No more tasks than `readers`, because each takes its share of `--rate`.
         numbers = self.spark.range(0, len(packed), 1, max(min(len(packed), self.readers), 1))
         with progress.step("Reading"):
-            self.write(numbers.mapInArrow(read_slices, _spark_schema(columns)), to)
+            self.write(numbers.mapInArrow(read_slices, frames.spark_schema(columns)), to)
 
     def write(self, rows: DataFrame, to: str) -> None:
         writer = rows.write.mode("append").option("parquet.enable.dictionary", "false")
@@ -92,11 +91,7 @@ class Spark:
 
     def read(self, folder: str, columns: types.Struct) -> DataFrame:
         pattern = re.sub(r"[\\*?\[\]{}]", r"\\\g<0>", for_spark(folder))
-        return self.spark.read.schema(_spark_schema(columns)).parquet(pattern)
+        return self.spark.read.schema(frames.spark_schema(columns)).parquet(pattern)
 
     def table(self, location: str) -> SparkTable:
         return SparkTable(location, self.spark)
-
-
-def _spark_schema(columns: types.Struct) -> StructType:
-    return StructType.fromJson(types.to_json(columns))
