@@ -4,11 +4,14 @@ from collections import Counter
 from dataclasses import dataclass
 
 from relake.changes.changeset import ChangeSet
-from relake.changes.names import CHANGED, OUTCOME
+from relake.changes.names import AT, CHANGED, OUTCOME, WRITES
 from relake.changes.outcomes import DIFFERING, REMEMBER, REPOSITIONED
 from relake.model import sql
+from relake.model.timeline import Timeline
 from relake.systems import frames
 from relake.systems.tables.table import COPIES
+
+SLOT = "_rl_slot"
 
 
 @dataclass(frozen=True)
@@ -18,9 +21,10 @@ class Tally:
     changed_columns: dict[str, int]
     differing_copies: int
     new_deletes: int
+    timeline: tuple[int, ...]
 
 
-def tally(changes: ChangeSet, keys_wanted: int) -> Tally:
+def tally(changes: ChangeSet, keys_wanted: int, timeline: Timeline | None = None) -> Tally:
     sums = {
         "deduplicated": f"greatest({COPIES} - 1, 0)",
         "repositioned": f"if({REPOSITIONED}, 1, 0)",
@@ -38,7 +42,10 @@ def tally(changes: ChangeSet, keys_wanted: int) -> Tally:
     }
     counts: Counter[str] = Counter()
     columns: Counter[str] = Counter()
-    for row in frames.grouped(changes.decided, [OUTCOME], aggregates).collect():
+    slots: Counter[int] = Counter()
+    timed = frames.extend(changes.decided, {SLOT: _slot(timeline) if timeline else "-1"})
+    for row in frames.grouped(timed, [OUTCOME, SLOT], aggregates).collect():
+        slots[row[SLOT]] += row["keys"]
         counts[row[OUTCOME]] += row["keys"]
         counts.update({name: row[name] or 0 for name in sums})
         columns += Counter(
@@ -47,4 +54,12 @@ def tally(changes: ChangeSet, keys_wanted: int) -> Tally:
     counts["unchanged"] += keys_wanted - counts.pop("wanted", 0)
     counts.pop("spared", 0)
     differing, remember = counts.pop("differing", 0), counts.pop("remember", 0)
-    return Tally(counts, dict(columns.most_common()), differing, remember)
+    over_time = tuple(slots[number] for number in range(len(timeline.records) if timeline else 0))
+    return Tally(counts, dict(columns.most_common()), differing, remember, over_time)
+
+
+def _slot(timeline: Timeline) -> str:
+    """SQL for the slot that holds the winner of a key that differs. Otherwise -1."""
+    since = f"(unix_seconds({AT}.timestamp) - {timeline.start})"
+    inside = f"{since} >= 0 and {since} < {timeline.slots.stop - timeline.start}"
+    return f"if({WRITES} and not {REPOSITIONED} and {inside}, {since} div {timeline.seconds}, -1)"

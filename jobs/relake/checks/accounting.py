@@ -14,8 +14,9 @@ from relake.model.errors import Refused, RelakeError
 from relake.model.job import Job
 from relake.model.range import Range
 from relake.model.receipt import Reason, Records
-from relake.model.records import BUCKET, CLASS, COUNT, REASON, RECORD, UNKNOWN_FIELD
+from relake.model.records import BUCKET, CLASS, COUNT, REASON, RECORD, TIMELINE, UNKNOWN_FIELD
 from relake.model.sink import StateSink
+from relake.model.timeline import Timeline
 from relake.model.values import exceeds
 from relake.systems import frames
 
@@ -28,6 +29,7 @@ class Account:
     corrections: int
     reasons: tuple[Reason, ...]
     unknown_fields: tuple[str, ...]
+    timeline: Timeline | None
 
 
 def account(
@@ -72,6 +74,9 @@ def account(
             for _, kind, reason, count, record in faults[:TOP_REASONS]
         ),
         tuple(sorted(g[REASON] for g in groups if g[BUCKET] == UNKNOWN_FIELD)[:MAX_UNKNOWN_FIELDS]),
+        Timeline.merged(
+            Timeline.model_validate_json(g[REASON]) for g in groups if g[BUCKET] == TIMELINE
+        ),
     )
 
 

@@ -1,5 +1,6 @@
 """A few changed keys, to show in the receipt."""
 
+from functools import partial
 from typing import Any
 
 from relake.changes import names
@@ -8,9 +9,16 @@ from relake.changes.names import AT, CHANGED, OUTCOME, WRITES
 from relake.changes.outcomes import REPOSITIONED
 from relake.checks.metrics import MASKED, shown
 from relake.model import sql
+from relake.model.receipt import Layout
 from relake.systems import frames
 
 EXAMPLES, LONGEST = 5, 200
+
+
+def showable(expression: str, value: Any, layout: Layout) -> str | None:
+    if {column.lower() for column in layout.masked} & sql.names_in(expression):
+        return MASKED
+    return (said := shown(value)) and said[:LONGEST]
 
 
 def examples(changes: ChangeSet) -> tuple[dict[str, Any], ...]:
@@ -25,15 +33,7 @@ def examples(changes: ChangeSet) -> tuple[dict[str, Any], ...]:
         keys,
     )
     by_key = {str([row[key] for key in keys]): row for row in pairs.toArrow().to_pylist()}
-    masked = {column.lower() for column in layout.masked}
-
-    def text(expression: str, value: Any) -> str | None:
-        return (
-            MASKED
-            if masked & sql.names_in(expression)
-            else (said := shown(value)) and said[:LONGEST]
-        )
-
+    text = partial(showable, layout=layout)
     return tuple(
         {
             "key": {

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import click
 
-from relake.cli import dlq, init, offsets, replay
+from relake.cli import demo, dlq, init, offsets, replay, tools
 from relake.cli.output import guarded
 
 
@@ -26,7 +26,7 @@ def relake() -> None:
     """
 
 
-for command in (*replay.COMMANDS, dlq.dlq, offsets.offsets, init.init):
+for command in (*replay.COMMANDS, dlq.dlq, offsets.offsets, init.init, *tools.COMMANDS, demo.demo):
     relake.add_command(command)
 
 

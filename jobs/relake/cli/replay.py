@@ -7,7 +7,7 @@ import click
 
 from relake.cli import options
 from relake.cli.output import emit
-from relake.model.errors import EXIT_DIFFERS
+from relake.cli.reporting import output_file, reported
 
 if TYPE_CHECKING:
     from relake.flow.replay import Replay
@@ -68,16 +68,10 @@ def a_range(**start: Any) -> Any:
     )
 
 
-def _load(path: str, engine: str | None = None) -> "Replay":
+def _load(path: str) -> "Replay":
     from relake.flow.replay import load
 
-    return load(path, engine=engine)
-
-
-def _show(result: "Result", path: str, as_json: bool) -> None:
-    from relake.report.text import receipt_text
-
-    emit(result.to_dict(), lambda: receipt_text(result.receipt, path), as_json)
+    return load(path)
 
 
 @click.command("range")
@@ -103,8 +97,9 @@ def resolve(job_file: str, as_json: bool, **request: Any) -> None:
 @click.command()
 @options.together(job_file, a_range(), replace)
 @click.option("--into", metavar="DIR", help="Also write each sink, as it would be, under DIR.")
-@options.together(engine, options.as_json)
-def plan(job_file: str, engine: str | None, as_json: bool, **request: Any) -> None:
+@engine
+@reported
+def plan(job: "Replay", **request: Any) -> "Result":
     """Read, diff and check, and save the run. Writes to no sink.
 
     \b
@@ -112,19 +107,20 @@ def plan(job_file: str, engine: str | None, as_json: bool, **request: Any) -> No
       relake plan orders.yaml --from -2h
       relake plan orders.yaml --from -2h --into rehearsal
     """
-    _show(_load(job_file, engine).plan(**request), job_file, as_json)
+    return job.plan(**request)
 
 
 @click.command()
-@options.together(job_file, click.argument("run"), wait, engine, options.as_json)
-def apply(job_file: str, run: str, wait: timedelta, engine: str | None, as_json: bool) -> None:
+@options.together(job_file, click.argument("run"), wait, engine)
+@reported
+def apply(job: "Replay", run: str, wait: timedelta) -> "Result":
     """Apply a planned run, or finish an interrupted one.
 
     \b
     Example:
       relake apply orders.yaml last
     """
-    _show(_load(job_file, engine).apply(run, wait=wait), job_file, as_json)
+    return job.apply(run, wait=wait)
 
 
 @click.command()
@@ -132,8 +128,9 @@ def apply(job_file: str, run: str, wait: timedelta, engine: str | None, as_json:
 @click.option(
     "--run-id", metavar="TEXT", help="The same id means the same offsets, so a retry is safe."
 )
-@options.together(wait, engine, options.as_json)
-def run(job_file: str, engine: str | None, as_json: bool, **request: Any) -> None:
+@options.together(wait, engine)
+@reported
+def run(job: "Replay", **request: Any) -> "Result":
     """Finish any interrupted run; then plan and apply.
 
     \b
@@ -141,7 +138,7 @@ def run(job_file: str, engine: str | None, as_json: bool, **request: Any) -> Non
       relake run orders.yaml --from 2027-01-01T13:00Z --to 2027-01-01T15:00Z
       relake run orders.yaml --from last-run
     """
-    _show(_load(job_file, engine).run(**request), job_file, as_json)
+    return job.run(**request)
 
 
 @click.command()
@@ -151,8 +148,9 @@ def run(job_file: str, engine: str | None, as_json: bool, **request: Any) -> Non
     is_flag=True,
     help="Read the whole topic and table, and list rows that no record explains.",
 )
-@options.together(engine, options.as_json)
-def verify(job_file: str, engine: str | None, as_json: bool, **request: Any) -> int:
+@engine
+@reported
+def verify(job: "Replay", **request: Any) -> "Result":
     """Say whether the tables agree with the range. Exits 5 if not.
 
     \b
@@ -160,23 +158,20 @@ def verify(job_file: str, engine: str | None, as_json: bool, **request: Any) -> 
       relake verify orders.yaml --from -24h
       relake verify orders.yaml --full
     """
-    result = _load(job_file, engine).verify(**request)
-    _show(result, job_file, as_json)
-    return EXIT_DIFFERS if result.status == "differs" else 0
+    return job.verify(**request)
 
 
 @click.command()
-@options.together(job_file, click.argument("run"), options.execute, wait, engine, options.as_json)
-def undo(
-    job_file: str, run: str, execute: bool, wait: timedelta, engine: str | None, as_json: bool
-) -> None:
+@options.together(job_file, click.argument("run"), options.execute, wait, engine)
+@reported
+def undo(job: "Replay", run: str, execute: bool, wait: timedelta) -> "Result":
     """Take back the newest run that changed something.
 
     \b
     Example:
       relake undo orders.yaml last --execute
     """
-    _show(_load(job_file, engine).undo(run, execute=execute, wait=wait), job_file, as_json)
+    return job.undo(run, execute=execute, wait=wait)
 
 
 @click.command()
@@ -204,16 +199,26 @@ def runs(job_file: str, limit: int, as_json: bool) -> None:
 
 
 @click.command()
-@options.together(job_file, click.argument("run"), options.as_json)
-def show(job_file: str, run: str, as_json: bool) -> None:
+@options.together(job_file, click.argument("run"))
+@output_file("--html", "page_to", "Also write the receipt as one self-contained page.")
+@options.as_json
+def show(job_file: str, run: str, page_to: str | None, as_json: bool) -> None:
     """Show one run's receipt.
 
     \b
-    Example:
+    Examples:
       relake show orders.yaml last
+      relake show orders.yaml last --html incident.html
     """
+    from relake.report.text import receipt_text
+
     result = _load(job_file).show(run)
-    _show(result, job_file, as_json)
+    if page_to:
+        from relake.report.html import receipt_page
+        from relake.systems import files
+
+        files.write(page_to, receipt_page(result.receipt, job_file).encode())
+    emit(result.to_dict(), lambda: receipt_text(result.receipt, job_file), as_json)
     if result.receipt.problem and not as_json:
         from relake.report.plain import printable
 

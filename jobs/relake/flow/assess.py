@@ -32,6 +32,7 @@ def described(
         table_id=target.snapshot.id if target.snapshot else None,
         **counted.counts,
         changed_columns=counted.changed_columns,
+        timeline=counted.timeline,
         examples=examples(changes) if has_examples else (),
         before=before,
         predicted=proof.predicted(before, effect),

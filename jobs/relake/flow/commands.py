@@ -19,6 +19,7 @@ from relake.model.errors import Refused, RelakeError, Unfinished, Untrusted
 from relake.model.job import Job
 from relake.model.receipt import Receipt
 from relake.read.log import Log
+from relake.report import logs
 from relake.systems import frames
 from relake.systems.claim import Claim
 from relake.systems.engines.engine import Engine
@@ -84,6 +85,7 @@ class Commands:
         is_undo = receipt.action == "undo"
         diff_first = False
         if not just_planned:
+            logs.announce(receipt)
             admit(self.job, self.engine)
             diff_first = not is_undo and self._is_outdated(receipt)
         run, began = self._run(receipt), datetime.now(UTC)

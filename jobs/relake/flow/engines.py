@@ -10,6 +10,7 @@ from relake.model.errors import Refused, Unfinished, Untrusted, UsageError
 from relake.model.job import EngineChoice, Job
 from relake.systems.engines.engine import Engine
 from relake.systems.engines.local_spark import existing_session, local_session
+from relake.systems.engines.s3 import on_s3
 
 T = TypeVar("T")
 
@@ -44,6 +45,7 @@ def on_an_engine(
     from relake.systems.engines.spark import Spark
 
     settings = {key: value.get_secret_value() for key, value in job.spark.items()}
-    engine = Spark(job, spark or local_session(settings, bool(job.source.mask), reason))
+    s3 = any(map(on_s3, [job.workspace, *(sink.table for sink in job.sinks.values())]))
+    engine = Spark(job, spark or local_session(settings, bool(job.source.mask), reason, s3))
     with engine.in_use():
         return action(engine, reason)

@@ -17,6 +17,7 @@ from relake.model.job import Job
 from relake.model.range import Partition, Range
 from relake.model.records import AS_READ, BUCKET, CLASS, RAW, REASON, RECORD
 from relake.read.log import Log
+from relake.read.timing import Timed
 from relake.sinks import needs
 from relake.sinks.binding import Binding
 from relake.systems import frames, progress
@@ -97,7 +98,7 @@ def read(
 
     def once() -> Saved:
         with shelf.engine.explaining():
-            return shelf.spill(RECORDS, slices, decoder, decoder.schema)
+            return shelf.spill(RECORDS, slices, Timed(decoder), decoder.schema)
 
     records = patiently(once, job.retry_for)
     log.confirm(fixed.spans)

@@ -23,6 +23,7 @@ from relake.model.coverage import advanced
 from relake.model.errors import Refused
 from relake.model.receipt import Check, Deletes, Memory, Receipt, SinkReceipt
 from relake.model.sink import upstream_of
+from relake.report import logs
 from relake.sinks import state
 from relake.sinks.binding import Binding
 from relake.sinks.rebuilt import Upstream
@@ -35,6 +36,7 @@ QUARANTINED = "quarantine"
 def plan(run: Run, draft: Receipt) -> Receipt:
     job, request = run.job, draft.request
     assert request is not None
+    logs.announce(draft)
     bindings = admit(job, run.engine, request.where, draft.replace)
     for binding in bindings.values() if draft.action == "run" else ():
         table.refuse_unwritable(binding)
@@ -50,6 +52,7 @@ def plan(run: Run, draft: Receipt) -> Receipt:
     found = accounting.account(*parts, draft.fixed_range)
     receipt = draft.but(
         records=found.records,
+        timeline=found.timeline,
         corrections=found.corrections,
         quarantine_reasons=found.reasons,
         unknown_fields=found.unknown_fields,
@@ -187,7 +190,8 @@ def _diffed(
             f' range. Say which rows you mean: --replace {name}="SQL".'
         )
     changes = diff(wanted, target, shelf)
-    counted = tally(changes, keys)
+    # Filling an empty table is no damage.
+    counted = tally(changes, keys, receipt.timeline if target.inventory.rows else None)
     sink = assess.described(binding.sink.kind, changes, counted, target, shelf)
     deletes = None
     if writing:

@@ -1,14 +1,14 @@
 """A loaded job: what `relake.load` gives, and what the command line calls."""
 
 import os
-from collections.abc import Callable, Mapping
-from contextlib import nullcontext
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from functools import cached_property
 from typing import TYPE_CHECKING, TypeVar, Unpack
 
-from relake.flow.jobs import read_job, with_schema
+from relake.flow.jobs import read_job, refuse_local_workspace, with_schema
 from relake.flow.requests import Narrowing, Where, replacements, request_of
 from relake.flow.result import Result
 from relake.model.errors import Refused, Unfinished
@@ -21,11 +21,10 @@ from relake.systems import files
 from relake.systems.workspace import Workspace, new_run
 
 if TYPE_CHECKING:
-    from contextlib import AbstractContextManager
-
     from pyspark.sql import SparkSession
 
     from relake.flow.commands import Commands
+    from relake.flow.explained import Explained
     from relake.systems.claim import Claim
     from relake.systems.shelf import Shelf
 
@@ -66,6 +65,7 @@ class Replay:
         **narrowing: Unpack[Narrowing],
     ) -> Result:
         """Reads, diffs and checks, and saves the run. `into` also writes the sinks as they would be."""
+        refuse_local_workspace(self.job)
         folder = into and located(os.fspath(into), ".")
         for name in self.job.sinks if folder else ():
             if files.listing(f"{folder}/{name}"):
@@ -134,6 +134,25 @@ class Replay:
             return self._result(
                 *self._on_an_engine(lambda c: c.undo(draft, run, claim), self._log())
             )
+
+    def explain(
+        self,
+        key: object,
+        start: Where = "earliest",
+        end: Where | None = None,
+        *,
+        sink: str | None = None,
+        **narrowing: Unpack[Narrowing],
+    ) -> "Explained":
+        """Says why a key's row looks as it does. A key of several parts is a tuple."""
+        from relake.flow.explain import explain
+        from relake.flow.explained import Explained, sink_to_explain, unjudged
+
+        name, log = sink_to_explain(self.job, sink), self._log()
+        values = [str(part) for part in (key if isinstance(key, tuple | list) else [key])]
+        draft = self._draft(request_of(start, end, **narrowing), log).but(action="verify")
+        lenient = Replay(unjudged(self._described), self.spark, self.engine)
+        return Explained(lenient._on_an_engine(lambda c: explain(c, draft, name, values), log))
 
     def runs(self, limit: int | None = None) -> list[Result]:
         """The job's runs, oldest first; with `limit`, only the newest."""
@@ -233,11 +252,15 @@ class Replay:
 
         return Result(receipt, saved)
 
-    def _claim(self, wait: Wait) -> "AbstractContextManager[Claim]":
+    @contextmanager
+    def _claim(self, wait: Wait) -> Iterator["Claim"]:
+        from relake.flow.lineage import traced
         from relake.systems.claim import claimed
 
+        refuse_local_workspace(self.job)
         files.make_folder(self.job.workspace)
-        return claimed(self._workspace.path("claims"), duration(wait))
+        with claimed(self._workspace.path("claims"), duration(wait)) as claim, traced(self.job):
+            yield claim
 
     def _log(self) -> Log:
         return self.records or log_of(self.job)

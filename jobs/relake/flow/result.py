@@ -73,3 +73,8 @@ class Result:
         from relake.report.text import receipt_text
 
         return click.unstyle(receipt_text(self.receipt))
+
+    def _repr_html_(self) -> str:
+        from relake.report.html import receipt_html
+
+        return receipt_html(self.receipt)

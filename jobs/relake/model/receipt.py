@@ -10,6 +10,7 @@ from relake.model import types
 from relake.model.coverage import Coverage
 from relake.model.range import Range, Request, Span, Window
 from relake.model.records import KAFKA, POSITION
+from relake.model.timeline import Timeline
 from relake.model.values import Frozen
 
 FORMAT = 1
@@ -155,6 +156,8 @@ class SinkReceipt(Part):
     kept: int = 0
     """For an undo: keys that another writer has changed since, and that were left alone."""
     changed_columns: dict[str, int] = {}
+    timeline: tuple[int, ...] = ()
+    """For each slot of the run's timeline, the keys that differed and whose winner lies in it."""
     examples: tuple[dict[str, Any], ...] = ()
     """A few changed keys, with their values before and after. Masked fields are hidden."""
     before: TableState
@@ -219,6 +222,7 @@ class Receipt(Part):
     replace: dict[str, str] = {}
     full: bool = False
     records: Records = Field(default_factory=Records)
+    timeline: Timeline | None = None
     corrections: int = 0
     """Event ids whose copies differed, so that the last one stood."""
     looked_outside: int = 0

@@ -18,6 +18,8 @@ CLASS, REASON, RAW = "_rl_class", "_rl_reason", "_rl_raw"
 
 UNKNOWN_FIELD = "unknown_field"
 """A bucket of no offsets, whose reason is a field that the schema lacks."""
+TIMELINE = "timeline"
+"""A bucket of no offsets, whose reason is one slice's timeline as JSON."""
 
 _PLACE = {
     "topic": STRING,

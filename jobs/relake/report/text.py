@@ -94,9 +94,13 @@ def _records(receipt: Receipt) -> str:
     return "\n".join(lines)
 
 
+def sink_columns(receipt: Receipt) -> list[str]:
+    sinks = receipt.sinks.values()
+    return [*OUTCOMES, *(count for count in RARE_COUNTS if any(getattr(s, count) for s in sinks))]
+
+
 def _sinks(receipt: Receipt) -> str:
-    sinks = receipt.sinks
-    columns = [*OUTCOMES, *(c for c in RARE_COUNTS if any(getattr(s, c) for s in sinks.values()))]
+    sinks, columns = receipt.sinks, sink_columns(receipt)
     rows = [
         [
             name,

@@ -34,6 +34,10 @@ ONE_NODE = {
 }
 
 
+def kafka_jars() -> Path:
+    return jars("Kafka", [f"org.apache.kafka:kafka_2.13:{KAFKA_VERSION}"])
+
+
 def free_port() -> int:
     with socket.create_server((LOOPBACK, 0)) as listener:
         return int(listener.getsockname()[1])
@@ -67,7 +71,7 @@ class Broker:
     def start(self) -> None:
         """Start the node; after a `stop`, with the data and the ports that it had."""
         launch = [java("The Kafka broker"), "-Xmx1g", "-XX:+UseParallelGC", "-cp"]
-        launch.append(f"{jars('Kafka', [f'org.apache.kafka:kafka_2.13:{KAFKA_VERSION}'])}/*")
+        launch.append(f"{kafka_jars()}/*")
         self.folder.mkdir(parents=True, exist_ok=True)
         config = self.folder / "server.properties"
         config.write_text(javaproperties.dumps(self._settings))

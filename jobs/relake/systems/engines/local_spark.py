@@ -9,8 +9,10 @@ import psutil
 import pyspark
 from pyspark.sql import SparkSession
 
+from relake.model.errors import UsageError
 from relake.systems import files, progress
 from relake.systems.engines.environment import CONNECT_MODE, environment
+from relake.systems.engines.s3 import s3_jars, s3_settings
 from relake.systems.engines.workers import cores
 from relake.systems.java import cache_folder, jars, java
 
@@ -18,6 +20,7 @@ DELTA = {
     "spark.sql.extensions": "io.delta.sql.DeltaSparkSessionExtension",
     "spark.sql.catalog.spark_catalog": "org.apache.spark.sql.delta.catalog.DeltaCatalog",
 }
+CLASS_PATH = "spark.driver.extraClassPath"
 AT_LAUNCH = ("spark.driver.", "spark.jars", "spark.master")
 """Only these go on the JVM's command line, where any user of the machine can read them."""
 
@@ -48,12 +51,16 @@ def _submitted_jvm() -> object:
 
 
 def local_session(
-    settings: Mapping[str, str], discreet: bool = False, why: str = "asked for"
+    settings: Mapping[str, str], discreet: bool = False, why: str = "asked for", s3: bool = False
 ) -> SparkSession:
     if _started and _started[-1] is SparkSession._instantiatedSession:
+        if s3 and "hadoop-aws" not in str(_started[-1].conf.get(CLASS_PATH, "")):
+            raise UsageError("Spark was started for a job with no s3:// path. Use a new process.")
         return _started[-1]
     java(f"The spark engine ({why})")
-    conf = {**_defaults(), **settings}
+    conf = {**_defaults(), **(s3_settings() if s3 else {}), **settings}
+    own_jars = [*delta_jars(), *(s3_jars() if s3 else ())]
+    conf[CLASS_PATH] = os.pathsep.join(filter(None, [*own_jars, settings.get(CLASS_PATH)]))
     variables = {
         CONNECT_MODE: None,
         "SPARK_LOCAL_IP": os.environ.get("SPARK_LOCAL_IP", "127.0.0.1"),
@@ -96,7 +103,6 @@ def _defaults() -> dict[str, str]:
         "spark.app.name": "relake",
         "spark.driver.host": "127.0.0.1",
         "spark.driver.memory": f"{max(psutil.virtual_memory().total >> 22, 1024)}m",
-        "spark.driver.extraClassPath": os.pathsep.join(delta_jars()),
         "spark.driver.extraJavaOptions": "-XX:+UseParallelGC -Duser.timezone=UTC",
         "spark.ui.enabled": "false",
         "spark.ui.showConsoleProgress": "false",
