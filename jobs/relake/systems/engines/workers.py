@@ -67,10 +67,18 @@ def _in_processes(tasks: Sequence[Callable[[], int]], advance: progress.Advance)
         pool.shutdown(kill_workers=True)
 
 
+class _NoPandas:
+    """pyarrow imports pandas if it can, which is slow, and no worker needs it."""
+
+    def find_spec(self, name: str, *_: object, **__: object) -> None:
+        if name == "pandas":
+            raise ModuleNotFoundError(name)
+
+
 def _begin(parent: int) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     gc.disable()  # decoding makes millions of objects, and no cycles
-    sys.modules.setdefault("pandas", None)  # type: ignore[arg-type]  # pyarrow would import it
+    sys.meta_path.insert(0, _NoPandas())
     threading.Thread(target=_end_with, args=[parent], daemon=True).start()
 
 
