@@ -5,8 +5,9 @@ from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 
 import pyarrow as pa
+import pytest
 from confluent_kafka import Producer
-from deltalake import DeltaTable, write_deltalake
+from deltalake import write_deltalake
 
 from relake.read.topics import Topics
 from relake.starter.sample import SAMPLE_RECORDS, sample_of
@@ -14,6 +15,7 @@ from support.changes import UNAVAILABLE, change
 from support.cli import relake
 from support.decoding import avro_record
 from support.kafka import eventually
+from support.lab import Lab
 from support.registry import LocalRegistry, Writer
 
 
@@ -27,8 +29,7 @@ def init_and_run(kafka, folder, topic, *options):
 
 
 def rows(table, *columns):
-    held = DeltaTable(table).to_pyarrow_table().sort_by(columns[0]).select(list(columns))
-    return [tuple(row.values()) for row in held.to_pylist()]
+    return Lab(table.parent, None).rows(table.name, *columns)
 
 
 def test_a_newcomer_gets_from_a_topic_to_proven_tables(kafka, tmp_path):
@@ -69,7 +70,9 @@ def test_avro_behind_a_password_needs_no_editing_and_leaves_no_secret(kafka, tmp
     assert rows(table, "id", "n", "s") == [(1, None, "a"), (2, 7, "b")]
 
 
-def test_changes_mend_an_existing_table_and_keep_its_large_values(kafka, tmp_path):
+# A field that must be renamed takes the job off the embedded engine.
+@pytest.mark.parametrize("large", ["long_text", pytest.param("long text", marks=pytest.mark.slow)])
+def test_changes_mend_an_existing_table_and_keep_its_large_values(kafka, tmp_path, large):
     stored = {
         "id": [1, 2],
         "name": ["wrong", "gone"],
@@ -78,8 +81,8 @@ def test_changes_mend_an_existing_table_and_keep_its_large_values(kafka, tmp_pat
     }
     write_deltalake(tmp_path / "people", pa.table(stored))
     topic = kafka.topic()
-    update = change("u", {"id": 1, "name": "right", "long text": UNAVAILABLE}, lsn=2)
-    insert = change("c", {"id": 3, "name": "new", "long text": "y"}, lsn=4)
+    update = change("u", {"id": 1, "name": "right", large: UNAVAILABLE}, lsn=2)
+    insert = change("c", {"id": 3, "name": "new", large: "y"}, lsn=4)
     kafka.send(topic, update, change("d", {"id": 2}, lsn=3), None, insert)
     init_and_run(kafka, tmp_path, topic, "--table", "people", "--key", "id")
     assert rows(tmp_path / "people", *stored) == [

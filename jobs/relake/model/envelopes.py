@@ -23,6 +23,8 @@ IDENTITY = {
     "debezium": (f"{CDC}.id",),
     "cloudevents": (f"{CLOUD_EVENT}.source", f"{CLOUD_EVENT}.id"),
 }
+NEVER_NULL = {f"{CDC}.position", *IDENTITY["debezium"], *IDENTITY["cloudevents"]}
+"""A record that lacks one of these is quarantined as it is decoded."""
 CHANGE_TIME = f"{CDC}.time"
 IS_DELETE = f"{CDC}.op = 'd'"
 

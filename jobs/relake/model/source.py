@@ -34,6 +34,8 @@ DEBEZIUM_KEYS = {"truncates", "decimals", "unavailable_value"}
 
 
 def checked_schema(written: Any) -> types.Struct:
+    if written is None:
+        return types.Struct({})
     if isinstance(written, dict):
         written = {field: _field_type(field, kind) for field, kind in written.items()}
     schema = types.parse(f"struct<{written}>" if isinstance(written, str) else written)

@@ -1,9 +1,10 @@
 """What a job's sinks need the decoder to keep."""
 
 from relake.model import sql
+from relake.model.envelopes import NEVER_NULL
 from relake.model.errors import UsageError
 from relake.model.job import Job
-from relake.model.records import KAFKA
+from relake.model.records import KAFKA, KEY
 from relake.model.sink import HistorySink, ShapedSink, Sink, StateSink
 from relake.sinks import shape
 
@@ -19,6 +20,7 @@ def fragile_fields(job: Job, narrowing: str | None) -> tuple[str, ...] | None:
     if source.rules or KAFKA in written.lower() or any(sink.transform for sink in shaping):
         return None
     vital = [*source.identity, *source.required, *(part for s in sinks for part in _ordering(s))]
+    vital = [part for part in vital if not (source.envelope and part in NEVER_NULL)]
     for sink in shaping:
         words = set().union(*map(sql.names_in, vital))
         vital += [value for column, value in sink.columns.items() if column.lower() in words]
@@ -47,7 +49,9 @@ def key_fields(job: Job) -> tuple[str, ...]:
             }
             for part in sink.key:
                 value = columns.get((sql.plain_name(part) or part).lower(), "")
-                if not (field := schema.spelling_of(sql.plain_name(value) or "")):
+                path = sql.path_of(value) or [""]
+                whole = path[0] if len(path) == 1 or path[0] == KEY else ""
+                if not (field := schema.spelling_of(whole)):
                     raise UsageError(
                         f"sinks.{name}: with `tombstones: delete` each part of `key` must be a"
                         f" field as it is, and `{part}` is not."
