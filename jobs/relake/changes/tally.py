@@ -59,7 +59,8 @@ def tally(changes: ChangeSet, keys_wanted: int, timeline: Timeline | None = None
 
 
 def _slot(timeline: Timeline) -> str:
-    """SQL for the slot that holds the winner of a key that differs. Otherwise -1."""
+    """SQL for the slot that holds the winner of a key that differs. Otherwise null."""
+    # With a constant in place of the null, Sail's planners disagree on nullability, and it fails.
     since = f"(unix_seconds({AT}.timestamp) - {timeline.start})"
     inside = f"{since} >= 0 and {since} < {timeline.slots.stop - timeline.start}"
-    return f"if({WRITES} and not {REPOSITIONED} and {inside}, {since} div {timeline.seconds}, -1)"
+    return f"if({WRITES} and not {REPOSITIONED} and {inside}, {since} div {timeline.seconds}, null)"
