@@ -6,6 +6,7 @@ from contextlib import contextmanager
 
 from py4j.protocol import Py4JError
 from pyspark.errors import PySparkException
+from pyspark.logger import PySparkLogger
 
 from relake.model.errors import PassingTrouble, Refused, RelakeError, UsageError
 from relake.systems.progress import log
@@ -60,9 +61,27 @@ def diagnosed(error: BaseException, discreet: bool) -> RelakeError | None:
 
 
 @contextmanager
-def explaining(discreet: bool, also: tuple[type[Exception], ...] = ()) -> Iterator[None]:
+def _unlogged() -> Iterator[None]:
+    """pyspark also prints each SQL error to stderr, with Java's stack and the offending value."""
+    loggers = [PySparkLogger.getLogger(f"{api}QueryContextLogger") for api in ("SQL", "DataFrame")]
+
+    def never(record: object) -> bool:
+        return False
+
+    for logger in loggers:
+        logger.addFilter(never)
     try:
         yield
+    finally:
+        for logger in loggers:
+            logger.removeFilter(never)
+
+
+@contextmanager
+def explaining(discreet: bool, also: tuple[type[Exception], ...] = ()) -> Iterator[None]:
+    try:
+        with _unlogged():
+            yield
     except (PySparkException, Py4JError, OSError, *also) as error:
         if known := diagnosed(error, discreet):
             raise known from None
