@@ -49,7 +49,7 @@ class Orders:
         return ran.json
 
     def rows(self):
-        found = DeltaTable(self.table).to_pyarrow_table().to_pylist()
+        found = DeltaTable(self.table).to_pyarrow_table(engine="datafusion").to_pylist()
         return {row["id"]: (row["status"], str(row["amount"])) for row in found}
 
 
@@ -109,7 +109,7 @@ def test_an_entry_does_not_bring_back_a_key_that_the_live_consumer_has_deleted_s
     orders.send("k", "SHIPPED")
     orders.run()
     orders.send("k", "DELETED", version=2)
-    held = DeltaTable(orders.table).to_pyarrow_table()
+    held = DeltaTable(orders.table).to_pyarrow_table(engine="datafusion")
     write_deltalake(orders.table, held, mode="overwrite")
     orders.edit(statuses="'PAID', 'SHIPPED'")
     assert orders.dlq("redrive", "--execute")["sinks"]["orders"]["stale"] == 1

@@ -2,6 +2,7 @@
 
 import pytest
 
+from support.cli import relake
 from support.letters import INVALID, Desk
 
 
@@ -84,6 +85,6 @@ def test_a_masked_field_is_hidden_in_the_preview_and_in_an_engines_error(desk):
     desk.failed("a", {"name": "zelda"})
     sets = ("--set", "name=upper(name)", "--set", "initials=substr(name, 2, 3)")
     ran = desk.run("redrive", "--mask", "name", *sets)
-    failed = desk.run("list", "--mask", "name", "--where", "cast(name as int) > 1")
+    failed = relake(*desk.arguments("list", "--mask", "name", "--where", "cast(name as int) > 1"))
     assert (ran.out.count("***"), failed.code) == (3, 3)
     assert "eld" not in (ran.out + failed.err).lower().replace("field", "")

@@ -2,6 +2,7 @@
 
 import pytest
 
+from support.cli import relake
 from support.letters import INVALID, TIMEOUT, Desk, called, minutes_ago
 
 
@@ -117,6 +118,15 @@ def test_with_no_job_file_the_workspace_is_the_users_data_folder(desk, tmp_path,
     desk.failed("k", "v")
     desk.redrive()
     assert list((tmp_path / "data" / "relake").rglob("000001.json"))
+
+
+def test_triage_and_redrive_import_no_engine(desk, monkeypatch):
+    monkeypatch.setenv("PYTHONPROFILEIMPORTTIME", "1")
+    desk.failed("k", "v")
+    imports = "".join(
+        relake(*desk.arguments(*command)).err for command in (["summary"], ["redrive", "--execute"])
+    )
+    assert ("confluent_kafka" in imports, "pyspark" in imports) == (True, False)
 
 
 def test_an_unknown_topic_or_no_cluster_is_a_usage_error(desk):

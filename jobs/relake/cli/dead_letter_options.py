@@ -126,4 +126,6 @@ def selected(
         expressions, now = Expressions(access.job, given["engine"], masked), datetime.now(UTC)
         yield Selection(inbox, taken(Select, given), expressions, now, open_ended), Mask(masked)
     finally:
+        gc.freeze()  # with the next line, spares what was made meanwhile its first search
+        gc.unfreeze()
         gc.set_threshold(*thresholds)

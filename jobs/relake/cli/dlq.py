@@ -230,7 +230,7 @@ def discard(execute: bool, as_json: bool, **given: Any) -> None:
     "--incident", metavar="ID", required=True, callback=letters.incident_id, help="Its id."
 )
 @click.option("--note", required=True, callback=letters.not_blank, help="What happened.")
-@click.option("--html", metavar="FILE", help="Also write the record as a page.")
+@click.option("--html", type=click.Path(dir_okay=False), help="Also write the record as a page.")
 def close(incident: str, note: str, html: str | None, as_json: bool, **given: Any) -> int:
     """Write an incident's record. Exits 5 while any of its letters is open.
 

@@ -23,7 +23,12 @@ from relake.systems.arrow import arrow_type
 ERROR = "_error"
 SUGGESTED = 50
 PLACE = {"topic": types.STRING, "partition": types.INTEGER, "offset": types.LONG}
-OF_KAFKA = {**PLACE, "timestamp": types.TIMESTAMP, "key": types.STRING, "headers": HEADERS}
+OF_KAFKA: dict[str, types.Type] = {
+    **PLACE,
+    "timestamp": types.TIMESTAMP,
+    "key": types.STRING,
+    "headers": HEADERS,
+}
 OF_ERROR = dict.fromkeys(("cause", "class", "exception", "message"), types.STRING)
 OF_ERROR |= {"attempts": types.INTEGER}
 
@@ -37,7 +42,7 @@ def columns_for(
     documents = _documents(letters, job)
     names = [*declared, *dict.fromkeys(name for each in documents for name in each), *also]
     # SQL ignores case, so of two spellings the one that it uses is taken.
-    spelled = {name.casefold(): name for name in sorted(reversed(names), key=sql.__contains__)}
+    spelled = {name.casefold(): name for name in sorted(names, key=sql.__contains__)}
     columns = {
         name: _typed(name, [each.get(name) for each in documents], declared.get(name), zone)
         for folded, name in spelled.items()

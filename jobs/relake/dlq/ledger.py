@@ -61,6 +61,7 @@ class Ledger:
         self._cluster = cluster
         self._entries: dict[int, Entry] = {}
         self._unsettled: dict[int, Entry] = {}
+        """Other commands' entries that have no outcome: still at work, or killed."""
 
     @property
     def entries(self) -> list[Entry]:
@@ -109,8 +110,6 @@ class Ledger:
         number = max(self._entries, default=0) + 1
         audit.save(self._file(number), entry)
         self._entries[number] = entry
-        if entry.ends:
-            self._unsettled[number] = entry
         return number
 
     def settle(self, number: int, unsent: list[str] | None = None) -> None:

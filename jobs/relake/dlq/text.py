@@ -19,14 +19,14 @@ if TYPE_CHECKING:
 CAUSES_SHOWN = 20
 PREVIEW = "Nothing was changed. To do it, add --execute."
 RELEASE: dict[Hold, str] = {
-    "behind": "wait behind an earlier open letter of their key. Redrive or discard that one, or"
-    " pass --order none.",
-    "superseded": "are superseded: the origin has a newer record of their key, or a copy already."
-    " Drop them with `dlq discard --superseded`, or pass --superseded send.",
-    "not_due": "are not due yet. Run again later, or pass --follow.",
-    "exhausted": "have used up their attempts. Pass --park TOPIC, or raise --max-attempts.",
-    "hopeless": "have a cause that retrying cannot help. Pass --set, --fixed or --park TOPIC.",
-    "gone": "point at a record that Kafka no longer has. Discard them.",
+    "behind": "behind an earlier open letter of the same key. Redrive or discard that one, or pass"
+    " --order none.",
+    "superseded": "superseded: the origin has a newer record of the key, or a copy already. Use"
+    " `dlq discard --superseded`, or pass --superseded send.",
+    "not_due": "not due yet. Run again later, or pass --follow.",
+    "exhausted": "out of attempts. Pass --park TOPIC, or raise --max-attempts.",
+    "hopeless": "with a cause that retrying cannot help. Pass --set, --fixed or --park TOPIC.",
+    "gone": "pointing at a record that Kafka no longer has. Use `dlq discard`.",
 }
 
 
@@ -113,15 +113,19 @@ def redrive_verdict(result: Redriven) -> str:
 
 def replayed_text(result: "Replayed", receipt: Receipt | None, job_file: str) -> str:
     from relake.report.text import receipt_text
+    from relake.report.verdict import next_command
 
     if receipt is None:
         return "Nothing to do: no open entry in the quarantine is selected."
+    run = receipt_text(receipt, job_file)
+    # Applying the plan directly would leave the ledger out.
+    planned = run.removesuffix(printable(next_command(receipt, job_file))).rstrip()
     verb = "Redrove" if result.executed else "Would redrive"
     left = f"; the job still does not accept {result.held:,}" if result.held else ""
     return paragraphs(
         f"{verb} {counted(result.redriven, 'letter')} from the quarantine into the sinks{left}.",
         _changes(result.changes),
-        receipt_text(receipt, job_file),
+        run if result.executed else planned,
         "" if result.executed else "No sink was written. To do it, add --execute.",
     )
 

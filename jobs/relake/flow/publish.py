@@ -99,7 +99,7 @@ def publish(run: Run, receipt: Receipt, claim: Claim) -> None:
         if not receipt.wrote:
             raise
         raise Unfinished(
-            f"{str(error) or 'Stopped.'} Run {receipt.run} has written its sinks, but not yet published to"
-            " source.dead_letter_topic. The same command finishes it.",
+            f"{str(error) or 'Stopped.'} Run {receipt.run} has written its sinks, but not yet"
+            " published to source.dead_letter_topic. The same command finishes it.",
             receipt,
         ) from None

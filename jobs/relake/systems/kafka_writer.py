@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from confluent_kafka import KafkaError, KafkaException, Message, Producer, murmur2
+from confluent_kafka import KafkaError, KafkaException, Producer, murmur2
 from msgspec import msgpack
 
 from relake.model.errors import PassingTrouble, Refused, RelakeError
@@ -83,7 +83,8 @@ class Writer:
     def __init__(self, cluster: Cluster, destinations: Iterable[Destination]) -> None:
         limits = [each.max_bytes for each in destinations]
         self._cluster = cluster
-        self._failures: list[KafkaError] = []
+        # The callback must not hold this writer, or its connections would outlive it.
+        self._failures = failures = list[KafkaError]()
         self._seconds = max(cluster.patience.total_seconds(), 5)
         sizes = {
             "message.max.bytes": min(max(*limits, DEFAULT_MAX_BYTES), 10**9),
@@ -93,9 +94,8 @@ class Writer:
         }
         given = {key: v for key, v in cluster.settings.items() if key != "transactional.id"}
         with self._explaining():
-            self._producer = Producer(
-                {**given, **QUIET, **sizes, **IN_ORDER_AND_ONCE, "on_delivery": self._failed}
-            )
+            report = {"on_delivery": lambda error, _: failures.append(error)}
+            self._producer = Producer({**given, **QUIET, **sizes, **IN_ORDER_AND_ONCE, **report})
 
     def write(self, records: Iterable[Outgoing]) -> None:
         produce = self._producer.produce
@@ -115,9 +115,6 @@ class Writer:
             raise self._refusal(self._failures[0])
         if unanswered:
             raise PassingTrouble("Kafka stopped acknowledging records. Check it, then run again.")
-
-    def _failed(self, error: KafkaError, _: Message) -> None:
-        self._failures.append(error)
 
     @contextmanager
     def _explaining(self) -> Iterator[None]:
