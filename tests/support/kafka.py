@@ -51,6 +51,9 @@ class Kafka:
     def _has_leaders(self, topic, partitions):
         asked = {TopicPartition(topic, number): OffsetSpec.latest() for number in range(partitions)}
         try:
+            # Asked too early, `list_offsets` would remember the topic as unknown, and never retry.
+            if len(self.admin.list_topics(topic, 10).topics[topic].partitions) < partitions:
+                return False
             answers = self.admin.list_offsets(asked, request_timeout=2)
             return all(answer.result() for answer in answers.values())
         except KafkaException:
