@@ -16,6 +16,14 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
+FOR_A_FEW_ROWS = {
+    "spark.driver.memory": "2g",
+    "spark.driver.extraJavaOptions": "-XX:+UseSerialGC -XX:TieredStopAtLevel=1"
+    " -XX:ReservedCodeCacheSize=256m -Duser.timezone=UTC",
+    "spark.sql.adaptive.enabled": "false",
+    "spark.sql.shuffle.partitions": "2",
+}
+
 
 @pytest.fixture(scope="session")
 def broker(tmp_path_factory):
@@ -30,6 +38,8 @@ def kafka(broker):
 
 @pytest.fixture(params=["embedded", "spark"])
 def engine(request):
+    if request.param == "spark":
+        request.getfixturevalue("spark")
     return request.param
 
 
@@ -50,4 +60,4 @@ def spark():
     """The one local Spark session, which the `spark` engine shares."""
     from relake.systems.engines.local_spark import local_session
 
-    return local_session({})
+    return local_session(FOR_A_FEW_ROWS)

@@ -6,7 +6,9 @@ from relake import Refused
 from support.lab import DELETING, EVENTS, SCHEMA, STATE, Lab, event, outcomes
 
 TOTALS = {"kind": "totals", "of": "e", "key": "k", "sums": {"total": "v", "events": "1"}}
-PATCHES = {"schema": {"event_id": "string", "k": "string", "v": "long", "a": "string", "b": "string"}}
+PATCHES = {
+    "schema": {"event_id": "string", "k": "string", "v": "long", "a": "string", "b": "string"}
+}
 HISTORY = {"kind": "history", "of": "e", "key": "k", "effective_at": "v", "track": "status"}
 STRETCH = ("k", "status", "valid_from", "valid_to", "is_current")
 
@@ -122,3 +124,11 @@ def test_history_with_patches_converges_in_any_order(tmp_path_factory):
 
         stretches = lab.rows("h", "status", "note", "valid_from", "valid_to")
         assert stretches == [("A", "y", 1, 3), ("B", "y", 3, None)], order
+
+
+def test_a_history_sink_creates_its_table(lab):
+    lab.send(event("k", 1, "NEW"), event("k", 2, "PAID"))
+
+    lab.job(e=EVENTS, h=HISTORY).run("earliest")
+
+    assert lab.rows("h", *STRETCH) == [("k", "NEW", 1, 2, False), ("k", "PAID", 2, None, True)]

@@ -88,7 +88,9 @@ def test_generated_columns_are_left_to_delta(lab, spark):
 
     builder = DeltaTable.create(spark).location(lab.path("s")).addColumn("k", "string")
     builder = builder.addColumn("v", "long").addColumn("at", "timestamp")
-    builder.addColumn("day", "date", generatedAlwaysAs="cast(at as date)").partitionedBy("day").execute()
+    builder.addColumn("day", "date", generatedAlwaysAs="cast(at as date)").partitionedBy(
+        "day"
+    ).execute()
     lab.send(*({"k": "k", "v": v, "at": f"2026-03-0{v}T10:00:00Z"} for v in (1, 2)))
     job = lab.job({"schema": {"k": "string", "v": "long", "at": "timestamp"}}, s=STATE)
 
@@ -127,7 +129,12 @@ def test_a_missing_column_is_refused_unless_the_sink_evolves(lab):
 
 def test_what_would_fail_or_lose_data_is_refused_before_any_write(lab):
     def table(name, v=pa.int64(), status=True, **options):  # noqa: B008
-        fields = [("event_id", pa.string()), ("k", pa.string()), ("v", v), ("status", pa.string(), status)]
+        fields = [
+            ("event_id", pa.string()),
+            ("k", pa.string()),
+            ("v", v),
+            ("status", pa.string(), status),
+        ]
         lab.write(name, event("k", 1), schema=pa.schema(fields), **options)
 
     table("narrow", v=pa.int32())
@@ -144,13 +151,17 @@ def test_what_would_fail_or_lose_data_is_refused_before_any_write(lab):
     assert lab.version("first") is None
 
 
-def test_values_that_fit_a_narrower_column_are_stored_exactly(lab):
+def test_values_that_fit_a_narrower_column_are_stored_exactly(lab, spark):
     nested = pa.struct([("Y", pa.int64()), ("x", pa.int64())])
-    schema = pa.schema([("k", pa.string()), ("v", pa.int32()), ("d", pa.decimal128(5, 1)), ("n", nested)])
+    schema = pa.schema(
+        [("k", pa.string()), ("v", pa.int32()), ("d", pa.decimal128(5, 1)), ("n", nested)]
+    )
     lab.write("s", {"k": "k", "v": 1}, schema=schema)
     fields = {"k": "string", "v": "long", "d": "decimal(18,2)", "n": {"x": "long", "y": "long"}}
     lab.engine = "auto" if lab.engine == "embedded" else lab.engine
-    lab.send({"k": "k", "v": 2, "d": "1.50", "n": {"x": 1, "y": 2}}, {"k": "k", "v": 3, "d": "1.55"})
+    lab.send(
+        {"k": "k", "v": 2, "d": "1.50", "n": {"x": 1, "y": 2}}, {"k": "k", "v": 3, "d": "1.55"}
+    )
     job = lab.job({"schema": fields}, s=STATE)
 
     job.run(0, 1)
@@ -174,7 +185,9 @@ def test_removing_many_different_rows_suggests_a_wrong_key(lab):
 
 def test_unexplained_rows_are_listed_and_only_a_replace_changes_them(lab):
     unkeyed = event("null", 1) | {"k": None}
-    lab.write("s", event("high", 99), event("stray", 1), event("fine", 1), event("spared", 1), unkeyed)
+    lab.write(
+        "s", event("high", 99), event("stray", 1), event("fine", 1), event("spared", 1), unkeyed
+    )
     lab.send(event("high", 1), event("fine", 1))
     job = lab.job(s=STATE)
 
@@ -190,7 +203,9 @@ def test_unexplained_rows_are_listed_and_only_a_replace_changes_them(lab):
 
 
 def test_a_replace_with_no_sql_makes_a_changed_job_take_effect(lab):
-    lab.send(event("before", 1, "TEST"), event("a", 1, "TEST"), event("b", 1), event("b", 2, "DELETED"))
+    lab.send(
+        event("before", 1, "TEST"), event("a", 1, "TEST"), event("b", 1), event("b", 2, "DELETED")
+    )
     lab.job(s=DELETING).run("earliest")
 
     job = lab.job(s=DELETING | {"where": "status = 'OK'"})
@@ -215,7 +230,10 @@ def test_in_a_large_table_only_the_files_in_question_are_read(lab, monkeypatch):
     monkeypatch.setattr(target, "SMALL_TABLE_ROWS", 0)
     for month in (1, 2, 3):
         at = datetime(2026, month, 1, 0, 0, 0, 999, UTC)
-        lab.write("s", *(event(k + str(month), 1, at=at.replace(day=day)) for day, k in enumerate("abc", 1)))
+        lab.write(
+            "s",
+            *(event(k + str(month), 1, at=at.replace(day=day)) for day, k in enumerate("abc", 1)),
+        )
     untouched = {file for file in lab.delta("s").file_uris()}
     lab.send(event("b2", 2, at="2026-02-20T00:00:00Z"), event("new", 1, at="2026-02-21T00:00:00Z"))
     job = lab.job({"schema": SCHEMA | {"at": "timestamp"}}, s=STATE)

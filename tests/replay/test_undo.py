@@ -13,7 +13,9 @@ def test_undo_keeps_what_others_wrote_since_and_survives_vacuum(lab):
     lab.send(event("theirs", 2), event("new", 1), event("new theirs", 1))
     job = lab.job(s=DELETING)
     run = job.run("earliest").run
-    lab.delta("s").update(new_values={"status": "FOREIGN"}, predicate="k like '%theirs' or k = 'idle'")
+    lab.delta("s").update(
+        new_values={"status": "FOREIGN"}, predicate="k like '%theirs' or k = 'idle'"
+    )
     lab.delta("s").vacuum(retention_hours=0, dry_run=False, enforce_retention_duration=False)
 
     version = lab.version("s")
@@ -27,8 +29,12 @@ def test_undo_keeps_what_others_wrote_since_and_survives_vacuum(lab):
     assert (undone.status, undone.sinks["s"].kept, job.show(run).status) == ("undone", 2, "undone")
     assert job.undo(run, execute=True).receipt.undoes == ()
     assert outcomes(job.run("last-run"), "s") == {
-        **{"updated": 1, "deleted": 1, "inserted": 1, "repaired": 2},
-        **{"unchanged": 1, "deduplicated": 1},
+        "updated": 1,
+        "deleted": 1,
+        "inserted": 1,
+        "repaired": 2,
+        "unchanged": 1,
+        "deduplicated": 1,
     }
 
 

@@ -24,8 +24,13 @@ def test_each_key_ends_in_the_first_outcome_that_fits(lab):
         *(("same", 1, "OK"), ("twice", 1, "OK"), ("unmarked", 1, "OK"), ("wrong", 1, "OK")),
     ]
     assert outcomes(result, "s") == {
-        **{"inserted": 1, "updated": 2, "repaired": 1, "deleted": 1},
-        **{"unchanged": 3, "stale": 2, "deduplicated": 1},
+        "inserted": 1,
+        "updated": 2,
+        "repaired": 1,
+        "deleted": 1,
+        "unchanged": 3,
+        "stale": 2,
+        "deduplicated": 1,
     }
     sink = result.sinks["s"]
     assert sink.changed_columns == {"v": 2, "event_id": 1, "status": 1}
@@ -138,7 +143,9 @@ def test_with_no_event_id_the_position_identifies_a_record(lab):
 def test_a_foreign_table_is_settled_by_looking_outside_the_range(lab):
     corrected = event("fix", 1) | {"status": "FIXED"}
     lab.send(event("early", 9, "DELETED"))
-    lab.send(event("tie", 1, "A"), event("fix", 1), event("del", 1), event("early", 1), event("bug", 1))
+    lab.send(
+        event("tie", 1, "A"), event("fix", 1), event("del", 1), event("early", 1), event("bug", 1)
+    )
     lab.send(event("tie", 1, "B"), corrected, event("del", 2, "DELETED"))
     lab.write("s", event("tie", 1, "B"), corrected, event("bug", 1) | {"status": "BUG"})
     lab.write("e", corrected)

@@ -92,4 +92,6 @@ class Lab:
 
     def rows(self, table, *columns):
         columns = columns or ("k", "v", "status")
-        return sorted((tuple(row[column] for column in columns) for row in self.dicts(table)), key=repr)
+        return sorted(
+            (tuple(row[column] for column in columns) for row in self.dicts(table)), key=repr
+        )

@@ -107,11 +107,7 @@ def quarantine_after(
         again = frames.having(new.select(RECORD), revisited)
         found = frames.measured_apart({"resolved": accepted, "again": again}, {"rows": "count(*)"})
         resolved = found["resolved"]["rows"]
-        if (
-            resolved
-            or found["again"]["rows"]
-            or (any_new and len(folders) >= MOST_FOLDERS)
-        ):
+        if resolved or found["again"]["rows"] or (any_new and len(folders) >= MOST_FOLDERS):
             remaining = frames.lacking(entries, frames.stacked(accepted, again))
             return _saved(stored, "quarantine", _entries(frames.stacked(new, remaining))), resolved
     if any_new:

@@ -38,7 +38,10 @@ class Binding:
     def rows(self, events: DataFrame) -> DataFrame:
         """A row for each event that the sink takes, with its key and watermark."""
         rows = shape.shaped(events, self.sink)
-        carried = [c for c in (names.AT, names.DELETE, names.FLAGGED, RECORD) if c in rows.columns]
+        if self.lossy:
+            # Such a row refuses the run, and must not first pass for one with a null key.
+            rows = rows.where(f"not {sql.holds(sql.any_of(self.lossy.values()))}")
+        carried = (names.AT, names.DELETE, names.FLAGGED, RECORD)
         return self.keyed(frames.select(rows, {**self.casts, **frames.as_they_are(carried)}))
 
     def as_events(self, rows: DataFrame) -> DataFrame:

@@ -48,7 +48,10 @@ def extend(rows: DataFrame, expressions: Mapping[str, str]) -> DataFrame:
 
 
 def empty(spark: SparkSession, columns: types.Struct) -> DataFrame:
-    return spark.range(0).select(*(_null(each) for each in spark_schema(columns)))
+    """No column is a constant, since Sail cannot plan a window that is partitioned by constants."""
+    index = F.col("id").cast("int")
+    nulls = (F.get(F.array(_null(each)), index).alias(each.name) for each in spark_schema(columns))
+    return spark.range(0).select(*nulls)
 
 
 def spark_schema(columns: types.Struct) -> StructType:
@@ -86,7 +89,10 @@ def measured_apart(
     """The same aggregates over several frames, in one query."""
     numbered = {f"m{number}": value for number, value in enumerate(aggregates.values())}
     labelled = (select(rows, {"part": sql.text(name), **numbered}) for name, rows in parts.items())
-    found = {name: values for name, *values in reduce(lambda one, other: one.union(other), labelled).collect()}
+    found = {
+        name: values
+        for name, *values in reduce(lambda one, other: one.union(other), labelled).collect()
+    }
     return {name: dict(zip(aggregates, found[name], strict=True)) for name in parts}
 
 

@@ -39,6 +39,7 @@ class DeltaRsTable:
         if is_catalog_name(location):
             raise Untrusted(f"{location} is a catalog name")
         self.location = location
+        self._log = f"{location}/_delta_log"
         self._spark = spark
         self._zoned = zoned
         self._files = cache(self._list_files)
@@ -88,14 +89,19 @@ class DeltaRsTable:
         return Inventory(live.num_rows, _total(live, "num_records") - _total(live, DELETED_ROWS))
 
     def commits(self) -> Iterator[Commit]:
-        for commit in self._open().history() if self._has_log() else ():
-            metrics = commit.get("operationMetrics") or {}
+        """From the log itself: delta-rs finds no history under some paths, and miscounts files."""
+        names = (file.base_name for file in files.listing(self._log))
+        for name in sorted((n for n in names if re.fullmatch(r"\d+\.json", n)), reverse=True):
+            actions = list(
+                map(json.loads, filter(None, files.read(f"{self._log}/{name}").splitlines()))
+            )
+            said = next((each["commitInfo"] for each in actions if "commitInfo" in each), {})
             yield Commit(
-                commit["version"],
-                commit.get("operation", ""),
-                commit.get("userMetadata"),
-                metrics.get("num_target_files_added", metrics.get("num_added_files", 0)),
-                metrics.get("num_target_files_removed", metrics.get("num_removed_files", 0)),
+                int(name.removesuffix(".json")),
+                said.get("operation", ""),
+                said.get("userMetadata"),
+                files_added=sum("add" in each for each in actions),
+                files_removed=sum("remove" in each for each in actions),
             )
 
     def whole_files(self, snapshot: Snapshot, region: Sequence[Bound]) -> list[Bound]:
@@ -146,8 +152,7 @@ class DeltaRsTable:
             )
 
     def _has_log(self) -> bool:
-        log = files.listing(f"{self.location}/_delta_log")
-        return any(file.extension in ("json", "parquet") for file in log)
+        return any(file.extension in ("json", "parquet") for file in files.listing(self._log))
 
     @property
     def _uri(self) -> str:
