@@ -10,6 +10,7 @@ import pytest
 from relake.model.errors import Refused
 from support.changes import UNAVAILABLE, captured, change
 from support.decoding import Decoded, Record, avro_record, job_reading, job_with
+from support.protos import compiled
 
 
 def job(schema=None, **more):
@@ -167,6 +168,19 @@ def test_with_avro_the_registry_describes_the_row(writer):
     event = Decoded(job_reading(writer, "avro", envelope="debezium"), record).event
     assert (event["id"], event["at"]) == (1, datetime(1970, 1, 1, microsecond=5))
     assert event["_absent"] == ["blob"]
+
+
+def test_with_protobuf_an_unset_image_is_none(tmp_path):
+    text = """
+    message Envelope { Row before = 1; Row after = 2; Source source = 3; string op = 4; }
+    message Row { int32 id = 1; }
+    message Source { string table = 1; int64 ts_ms = 2; int64 lsn = 3; }
+    """
+    envelope = compiled(tmp_path, order=text)["shop.Envelope"]
+    sent = [envelope(**change(op, {"id": 0})).SerializeToString() for op in "cd"]
+    source = {"format": "protobuf", "schema_file": str(tmp_path / "order.proto")}
+    result = Decoded(job_with(envelope="debezium", **source), *sent)
+    assert (result.column("id"), cdc(result, "op")) == ([0, 0], ["c", "d"])
 
 
 def test_the_captured_mysql_types_are_read():

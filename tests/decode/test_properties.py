@@ -13,6 +13,7 @@ from relake.decode import scalars
 from relake.decode.shortcuts import read_ordinary
 from relake.model import types
 from relake.systems.arrow import arrow_type
+from support.changes import change
 from support.decoding import Decoded, job_with
 
 KINDS = [*types.SCALARS, "decimal(18,2)", "decimal(38,0)", "decimal(3,3)", "decimal(38,37)"]
@@ -106,3 +107,40 @@ def test_no_bytes_crash_it_and_no_record_depends_on_its_neighbours(values):
     alone = [Decoded(JOB, value) for value in values]
     assert together.reasons == [reason for each in alone for reason in each.reasons]
     assert repr(together.events) == repr([event for each in alone for event in each.events])
+
+
+def scrambled(document):
+    """The document, with any of its parts perhaps replaced by something else."""
+    if isinstance(document, dict):
+        same = st.fixed_dictionaries({name: scrambled(part) for name, part in document.items()})
+    elif isinstance(document, list):
+        same = st.tuples(*map(scrambled, document))
+    else:
+        same = st.just(document)
+    return st.integers(0, 19).flatmap(lambda draw: DOCUMENTS if draw == 7 else same)
+
+
+ROW = {"n": "BOI=", "day": 1, "by": [[1, "a"]]}
+PAIRS = {"type": "map", "keys": {"type": "int32"}, "values": {"type": "string"}}
+ENVELOPED = [
+    ("debezium", change("u", ROW, lsn=1, sequence="[1]")),
+    ("debezium", change("d", {"n": {"scale": 1, "value": "AQ=="}}, file="b.1", pos=1, row=0)),
+    ("debezium", change("r", '{"day": {"$date": 1}}', collection="c", ord=1)),
+    ("debezium", change("c", {}, commit_lsn="a:b", change_lsn="a:b", event_serial_no=1)),
+    ("cloudevents", {"id": "1", "source": "s", "type": "t", "data": {}, "data_base64": "e30="}),
+    (None, {"schema": {"type": "struct", "fields": [{"field": "by", **PAIRS}]}, "payload": ROW}),
+]
+
+
+@pytest.mark.parametrize(("envelope", "document"), ENVELOPED)
+def test_no_damage_to_an_envelope_crashes_it(envelope, document):
+    job = job_with(
+        {"n": "decimal(9,2)", "day": "date", "by": "map<string,string>"}, envelope=envelope
+    )
+
+    @settings(max_examples=60)
+    @given(st.lists(scrambled(document).map(json.dumps), min_size=5, max_size=5))
+    def accounted(values):
+        assert set(Decoded(job, *values).buckets) <= {None, "quarantined", "filtered"}
+
+    accounted()

@@ -79,6 +79,8 @@ def test_a_jobs_settings_add_to_the_file_that_they_include(tmp_path):
         ("ssl.enabled.protocols=TLSv1.3", "ssl.enabled.protocols"),
         ("ssl.keystore.type=PKCS11", "ssl.keystore.type"),
         ("ssl.truststore.location=gone.jks", "no truststore at"),
+        ("ssl.keystore.key=-----BEGIN PRIVATE KEY-----\nMIIhunter2", "no `name=value`"),
+        ("sasl.password=hunter2", "security.protocol"),
         ("config.providers=hunter2", "config.providers"),
         ("ssl.truststore.locaton=hunter2\nsecurity.protocol=SSL", "ssl.truststore.locaton"),
         ("ssl.ca.location=C:\\users\\me", "backslash"),

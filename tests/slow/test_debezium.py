@@ -48,9 +48,8 @@ insert into {{table}} (id, name) values (2, 'back');
 update {{table}} set id = 102 where id = 2;
 update {{table}} set id = 106, body = {LARGE}, blob = null where id = 6;
 update {{table}} set name = name || '!' where id % 2 = 0;
+update {{table}} set id = 107 where id = 7;
 """
-# Only a full replica identity tells the new key's row the large values that did not change.
-MOVE_LARGE = "update {table} set id = 107 where id = 7;"
 READ = {
     "amount": Decimal,
     "ratio": Decimal,
@@ -88,7 +87,7 @@ def captured(kafka, tmp_path_factory):
             eventually(lambda: all(sum(ends(table)) == 10 for table in tables), 180)
             for table in tables:
                 database.run((INSERT + CHANGES).format(table=table, first=11, last=15))
-            database.run(MOVE_LARGE.format(table="whole") + "insert into done values (1)")
+            database.run("insert into done values (1)")
             eventually(lambda: sum(ends("done")), 120)
             # Records for other topics may still be in flight behind that one.
             database.run("insert into done values (2)")
@@ -123,6 +122,9 @@ def test_a_state_sink_equals_the_source_in_any_order(
     for start, end in [ranges[-1], *chance.sample(ranges, len(ranges))]:
         job.run(start, end)
 
+    if table == "keyed":
+        # Only a full replica identity tells a new key the large values that did not change.
+        expected = [*expected[:-1], expected[-1] | {"body": None, "blob": None}]
     lake = Lab(tmp_path / "lake", engine)
     stored = sorted(lake.dicts(topic), key=lambda row: row["id"])
     assert [{column: row[column] for column in expected[0]} for row in stored] == expected

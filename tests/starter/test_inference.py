@@ -174,12 +174,26 @@ def test_fields_are_mapped_onto_an_existing_table(init, tmp_path):
         init(event, table="sales.orders")
 
 
+@pytest.mark.slow
+def test_a_table_may_be_named_in_a_catalog(init, spark, tmp_path):
+    spark.sql(f"create table default.started (id int) using delta location '{tmp_path}/started'")
+    try:
+        job = init({"id": 1}, table="default.started", key=["id"])
+    finally:
+        spark.sql("drop table default.started")
+    assert (job.sinks["t"].table, job.source.fields.fields) == (
+        "default.started",
+        {"id": types.INTEGER},
+    )
+
+
 @pytest.mark.parametrize(
     ("values", "options", "problem"),
     [
         ([None], {}, "no record to learn from"),
         (["a,b"], {}, "cannot be read. As JSON"),
         (["\0\0\0\0\1\2"], {}, "Add --registry"),
+        (['{"a":' * 200 + "1" + "}" * 200], {}, "no field to store"),
         (["[1]"], {}, "expected an object, found an array"),
         ([{"order_id": 1}], {"key": ["ordr_id"]}, "Did you mean order_id"),
         ([{"id": 1}], {"watermark": ["id"]}, "Add --key"),

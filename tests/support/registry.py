@@ -33,7 +33,7 @@ class LocalRegistry(ThreadingHTTPServer):
     def __init__(self, credentials=None, tls=None):
         super().__init__((LOOPBACK, 0), _Handler)
         self.credentials, self.schemas, self.subjects = credentials, [], {}
-        self.failures, self.asked = [], []
+        self.failures, self.asked, self.authorization = [], [], None
         self.url = f"{'https' if tls else 'http'}://{LOOPBACK}:{self.server_port}"
         if tls:
             self.socket = tls.wrap_socket(self.socket, server_side=True)
@@ -73,9 +73,10 @@ class _Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         server, path = self.server, urlsplit(self.path).path
         server.asked.append(path)
+        server.authorization = self.headers["Authorization"]
         posted = json.loads(self.rfile.read(int(self.headers.get("Content-Length", 0))) or "null")
         basic = server.credentials and f"Basic {base64.b64encode(server.credentials).decode()}"
-        if basic and self.headers["Authorization"] != basic:
+        if basic and server.authorization != basic:
             answer = {"error_code": 401}
         elif server.failures:
             answer = {"error_code": server.failures.pop()}

@@ -21,7 +21,7 @@ MOST_REASONS = 3
 @click.option("--dump", metavar="FILE", help="In place of a cluster: a recorded topic.")
 @click.option("--topic", metavar="NAME", required=True, help="The topic to sample.")
 @click.option("--registry", metavar="URL", help="The schema registry.")
-@click.option("--table", metavar="PATH", help="An existing Delta table to map the fields onto.")
+@click.option("--table", metavar="TABLE", help="An existing table to fill: path, URI or name.")
 @click.option("--key", metavar="COL", multiple=True, help="Add a state sink. May be repeated.")
 @click.option("--watermark", metavar="EXPR", multiple=True, help="What makes an event newer.")
 @click.option("--output", metavar="FILE", help="The file to write. Default: TOPIC.yaml.")

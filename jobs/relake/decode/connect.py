@@ -5,7 +5,7 @@ from typing import Any
 
 import msgspec
 
-from relake.decode import logical, shapes
+from relake.decode import logical, scalars, shapes
 from relake.decode.fault import Unreadable
 from relake.decode.shapes import Shape
 from relake.model import types
@@ -55,6 +55,10 @@ def _shape(schema: Any) -> Shape:
             return shapes.array(_shape(schema["items"]))
         case "map":
             entries = shapes.mapping(_shape(schema["keys"]).kind, _shape(schema["values"]))
-            # A map whose keys are not text is written as a list of pairs.
-            return shapes.converted(entries.kind, lambda pairs: entries.plain(dict(pairs)))
+            return shapes.converted(entries.kind, lambda pairs: entries.plain(_by_text(pairs)))
     return Shape(PRIMITIVES[schema["type"]])
+
+
+def _by_text(entries: Any) -> dict[str, Any]:
+    """A map whose keys are not text is written as a list of pairs."""
+    return {scalars.read(key, types.STRING, None): item for key, item in dict(entries).items()}

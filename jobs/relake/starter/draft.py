@@ -9,6 +9,7 @@ from typing import Any
 from relake.model import sql, types
 from relake.model.errors import UsageError
 from relake.model.records import ABSENT
+from relake.model.sink import is_catalog_name
 from relake.model.source import INCLUDE, Source
 from relake.model.values import is_uri
 from relake.starter import yaml_lines
@@ -122,9 +123,12 @@ class Draft:
             columns = self._storable()
             is_renamed = not columns.keys() >= self.survey.fields.keys()
             return {"table": f"lake/{name}", **({"columns": columns} if is_renamed else {})}
-        path, others = str(self._path(existing.location)), ", ".join(existing.others)
+        table, others = existing.location, ", ".join(existing.others)
+        if not is_catalog_name(table):
+            table = str(self._path(table))
+            table = f"./{table}" if is_catalog_name(table) else table
         return {
-            "table": path if "/" in path else f"./{path}",  # or a dot would make it a catalog name
+            "table": table,
             "columns": dict(existing.columns),
             "others": Noted(None, others and f"No field fills these, so they are kept: {others}"),
         }

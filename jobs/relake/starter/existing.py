@@ -1,18 +1,14 @@
 """Mapping a topic's fields onto a table that is already there."""
 
-import json
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 
-from deltalake import DeltaTable
-from deltalake.exceptions import DeltaError
-
 from relake.model import types
 from relake.model.errors import UsageError
+from relake.model.job import Job
 from relake.model.records import KAFKA
 from relake.starter.infer import fits
 from relake.starter.survey import Survey, expression_for, squashed
-from relake.systems import files
 
 
 @dataclass(frozen=True)
@@ -24,18 +20,16 @@ class Existing:
     positioned: bool
 
 
-def columns_of(location: str) -> types.Struct:
-    if not files.listing(f"{location}/_delta_log"):
+def columns_of(job: Job, table: str) -> types.Struct:
+    """Through the engine that a run would use, which knows catalogs and every table feature."""
+    from relake.flow.engines import on_an_engine
+
+    snapshot = on_an_engine(job, None, None, lambda engine, _: engine.table(table).snapshot())
+    if snapshot is None:
         raise UsageError(
-            f"There is no Delta table at {location}. Give --table the path or URI of one, or leave"
-            " it out to have a table made."
+            f"There is no Delta table at {table}. Check --table, or leave it out to have one made."
         )
-    try:
-        columns = types.from_json(json.loads(DeltaTable(location).schema().to_json()))
-    except DeltaError as error:
-        raise UsageError(f"The table at {location} cannot be opened: {error}") from None
-    assert isinstance(columns, types.Struct)
-    return columns
+    return snapshot.columns
 
 
 def mapped(

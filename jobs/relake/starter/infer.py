@@ -53,7 +53,7 @@ EPOCH_DAYS = range(-40_000, 50_000)
 STRAYS = 0.005
 """The share of values that a guess may leave to quarantine."""
 MONEY_DIGITS, MONEY_SCALES = 16, range(2, 10)
-MOST_FIELDS = 200
+MOST_FIELDS, DEEPEST_FIELD = 200, 16
 REJECTED_BY_DELTA = re.compile(r"[ ,;{}()\n\t=]|^$")
 
 
@@ -84,6 +84,8 @@ class Inference:
         values = [value for value in sampled if value is not None]
         if not values:
             return self._noted(path, types.STRING, "a guess: the sample has no value")
+        if len(path) > DEEPEST_FIELD:
+            return None
         shapes: dict[type, list[Any]] = {}
         for value in values:
             shapes.setdefault(type(value) if type(value) in (dict, list) else str, []).append(value)

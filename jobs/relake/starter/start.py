@@ -65,7 +65,7 @@ def start(options: Options) -> Started:
         raise UsageError(f"{file} is already there. Remove it, or give --output another name.")
     job = _reaching(options)
     table = options.table and _table_at(options.table)
-    columns = table and columns_of(table)
+    columns = table and columns_of(job, table)
     batches = sample_of(log_of(job), options.topic)
     if not (records := with_values(batches)):
         raise UsageError(f"{options.topic!r} has no record to learn from. Send one, and try again.")
@@ -128,12 +128,7 @@ def _reaching(options: Options) -> Job:
 
 def _table_at(table: str) -> str:
     location = located(table, ".")
-    if is_catalog_name(table) and not files.exists(location):
-        raise UsageError(
-            f"init cannot look {table} up in a catalog. Give --table its location, which DESCRIBE"
-            " DETAIL shows, and then put the name in the job file."
-        )
-    return location
+    return table if is_catalog_name(table) and not files.exists(location) else location
 
 
 def _quarantined(job: Job, batches: Sequence[Batch]) -> Counter[str]:

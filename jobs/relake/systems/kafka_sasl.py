@@ -49,7 +49,7 @@ def with_sasl(given: dict[str, Any]) -> dict[str, Any]:
     if options:
         raise cannot_honour(JAAS, f"it has the option `{min(options)}`")
     uses_sasl = settings.get("security.protocol", "").upper().startswith("SASL")
-    if (module or mechanism) and not uses_sasl:
+    if (module or mechanism or "sasl.password" in settings) and not uses_sasl:
         raise UsageError(
             "The Kafka settings have SASL credentials that would not be used. Set"
             " `security.protocol` to SASL_SSL or SASL_PLAINTEXT, or take them out."

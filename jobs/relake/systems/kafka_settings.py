@@ -68,6 +68,12 @@ def properties_in(location: str) -> dict[str, str]:
         raise UsageError(
             f"{location} has a malformed \\u escape. Write each backslash twice."
         ) from None
+    # Such a name is a piece of a value, perhaps a secret one, so it is not shown.
+    if not all(re.fullmatch(r"[a-z][\w-]*(\.[\w-]+)*", key) for key in loaded):
+        raise UsageError(
+            f"{location} has a line that is no `name=value`. Where a value goes on, end its line"
+            " with a backslash."
+        )
     properties = {key: value.strip() for key, value in loaded.items()}
     for key, value in properties.items():
         # Java starts a relative path at the working folder, and a scheduler has another one.
