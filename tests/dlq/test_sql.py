@@ -1,5 +1,7 @@
 """--where and --set."""
 
+import json
+
 import pytest
 
 from support.cli import relake
@@ -81,10 +83,29 @@ def test_a_ladder_parks_only_what_set_did_not_change(desk):
     assert (done["parked"], desk.values_sent()) == (1, [b'{"status": "PAID"}'])
 
 
-def test_a_masked_field_is_hidden_in_the_preview_and_in_an_engines_error(desk):
+def test_a_masked_field_and_what_is_made_of_it_are_hidden_in_the_preview(desk):
     desk.failed("a", {"name": "zelda"})
-    sets = ("--set", "name=upper(name)", "--set", "initials=substr(name, 2, 3)")
-    ran = desk.run("redrive", "--mask", "name", *sets)
-    failed = relake(*desk.arguments("list", "--mask", "name", "--where", "cast(name as int) > 1"))
-    assert (ran.out.count("***"), failed.code) == (3, 3)
-    assert "eld" not in (ran.out + failed.err).lower().replace("field", "")
+    sets = ("--set", "name=upper(name)", "--set", "part=substr(name, 2, 3)")
+    changes = desk.json("redrive", "--mask", "name", *sets)["changes"]
+    assert [(each["before"], each["after"]) for each in changes] == [("***", "***"), (None, "***")]
+
+
+@pytest.mark.slow
+def test_a_masked_value_that_spark_fails_on_is_not_printed(desk):
+    desk.failed("a", {"name": "zelda"})
+    ran = relake(*desk.arguments("list", "--mask", "name", "--where", "cast(name as int) > 1"))
+    assert (ran.code, "zelda" in ran.out + ran.err) == (3, False)
+
+
+def test_where_reads_the_jobs_own_format(desk, tmp_path):
+    schema = {"type": "record", "name": "Order", "fields": [{"name": "n", "type": "long"}]}
+    (tmp_path / "order.avsc").write_text(json.dumps(schema))
+    source = {"topics": desk.origin, "kafka": {"bootstrap.servers": desk.kafka.bootstrap}}
+    source |= {"format": "avro", "schema_file": "order.avsc"}
+    job = tmp_path / "job.yaml"
+    job.write_text(json.dumps({"name": "orders", "workspace": "var", "source": source}))
+    desk.access = [job]
+    desk.failed("one", b"\x02")
+    desk.failed("two", b"\x04")
+    desk.redrive("--where", "n = 2")
+    assert desk.values_sent() == [b"\x04"]
