@@ -1,0 +1,82 @@
+import json
+import os
+import signal
+import subprocess
+import time
+
+import psutil
+import pytest
+
+from relake.cli.stopping import GRACE_SECONDS
+from relake.systems.engines.workers import WORTH_A_POOL
+from support.cli import COMMAND
+from support.kafka import eventually
+from support.lab import EVENTS, STATE, event
+
+SLOW = pytest.mark.slow
+
+
+def stopped(lab, step, how, *options, children=0):
+    """Signals a run once it is in `step`, and gives its exit code. No process may outlive it."""
+    command = [*COMMAND, "run", lab.file, "--from", "earliest", "--engine", lab.engine, *options]
+    command += ["--log-format", "json", "--receipt", lab.folder / "receipt.json"]
+    with psutil.Popen(command, stderr=subprocess.PIPE, start_new_session=True) as run:
+        try:
+            next(line for line in run.stderr if json.loads(line)["message"] == step)
+            eventually(lambda: len(run.children(recursive=True)) >= children)
+            family, began = run.children(recursive=True), time.monotonic()
+            # A terminal signals the whole group, and a scheduler only the process.
+            (os.killpg if how == signal.SIGINT else os.kill)(run.pid, how)
+            code = run.wait(60)
+        finally:
+            if run.poll() is None:
+                run.kill()
+        assert time.monotonic() - began < GRACE_SECONDS
+        assert [child for child in family if is_alive(child)] == []
+        assert [json.loads(line) for line in run.stderr][-1]["exit_code"] == code
+    assert json.loads((lab.folder / "receipt.json").read_text())["error"]["exit_code"] == code
+    assert not list((lab.folder / "workspace/claims").iterdir())
+    return code
+
+
+def is_alive(process):
+    try:
+        return process.status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
+
+
+@pytest.mark.parametrize("how", [signal.SIGTERM, signal.SIGINT], ids=["SIGTERM", "Ctrl-C"])
+@pytest.mark.parametrize("engine", ["embedded", pytest.param("spark", marks=SLOW)])
+def test_a_run_stopped_as_it_reads_writes_nothing(lab, how):
+    lab.send(*(event(str(key), 1) for key in range(100)))
+    job = lab.job(state=STATE)
+    java_and_its_workers = 3 if lab.engine == "spark" else 0
+
+    assert stopped(lab, "Reading", how, "--rate", "1", children=java_and_its_workers) == 75
+
+    assert lab.version("state") is None
+    assert job.run("earliest", wait="0").sinks["state"].inserted == 100
+
+
+@pytest.mark.parametrize("how", [signal.SIGTERM, pytest.param(signal.SIGINT, marks=SLOW)])
+def test_reading_processes_end_with_the_run(embedded_lab, how):
+    embedded_lab.send(event("a", 1))
+    embedded_lab.ends[0] = WORTH_A_POOL
+    embedded_lab.send(event("b", 1))
+    embedded_lab.job(state=STATE)
+    assert stopped(embedded_lab, "Reading", how, "--rate", "0.01", children=2) == 75
+
+
+@pytest.mark.parametrize("engine", ["embedded", pytest.param("spark", marks=SLOW)])
+def test_a_run_stopped_between_sinks_is_finished_by_the_same_command(lab):
+    lab.send(event("a", 1), event("a", 2))
+    states = {f"state{number}": STATE for number in range(3)}
+    job = lab.job(events=EVENTS, **states)
+
+    assert stopped(lab, "Proving events", signal.SIGTERM, "--run-id", "hour-1") == 4
+    assert job.show().status == "interrupted"
+
+    assert job.run("earliest", run_id="hour-1", wait="0").status == "applied"
+    assert lab.rows("state2") == [("a", 2, "OK")]
+    assert {lab.version(name) for name in ("events", *states)} == {0}
