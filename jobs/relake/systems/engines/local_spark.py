@@ -2,6 +2,7 @@
 
 import importlib.metadata
 import os
+import signal
 import sys
 from collections.abc import Mapping
 
@@ -9,7 +10,7 @@ import psutil
 import pyspark
 from pyspark.sql import SparkSession
 
-from relake.model.errors import UsageError
+from relake.model.errors import PassingTrouble, UsageError
 from relake.systems import files, progress
 from relake.systems.engines.environment import CONNECT_MODE, environment
 from relake.systems.engines.s3 import s3_jars, s3_settings
@@ -20,6 +21,7 @@ DELTA = {
     "spark.sql.extensions": "io.delta.sql.DeltaSparkSessionExtension",
     "spark.sql.catalog.spark_catalog": "org.apache.spark.sql.delta.catalog.DeltaCatalog",
 }
+CONNECT_SECONDS = 20
 CLASS_PATH = "spark.driver.extraClassPath"
 AT_LAUNCH = ("spark.driver.", "spark.jars", "spark.master")
 """Only these go on the JVM's command line, where any user of the machine can read them."""
@@ -32,13 +34,42 @@ def existing_session() -> SparkSession | None:
     active = SparkSession.getActiveSession() if _may_be_active() else None
     if active:
         return None if active in _started else active
-    if os.environ.get("SPARK_REMOTE"):
+    if remote := os.environ.get("SPARK_REMOTE"):
+        if remote.startswith("sc://"):
+            _require_server(remote)
         return SparkSession.builder.getOrCreate()
     if "PYSPARK_GATEWAY_PORT" in os.environ:  # under spark-submit
         given = pyspark.SparkConf(_jvm=_submitted_jvm())
         missing = {key: value for key, value in DELTA.items() if not given.contains(key)}
-        return SparkSession.builder.config(map=dict(missing)).getOrCreate()
+        return _session(missing)
     return None
+
+
+def _require_server(url: str) -> None:
+    """Left to itself, the client retries a server that is not there for ten minutes."""
+    import grpc
+    from pyspark.sql.connect.client import DefaultChannelBuilder
+
+    try:
+        server = DefaultChannelBuilder(url)
+    except ValueError:  # its message quotes the URL, which may hold a token
+        raise UsageError("SPARK_REMOTE is not a Spark Connect URL. Write sc://HOST:PORT.") from None
+    with server.toChannel() as channel:
+        try:
+            grpc.channel_ready_future(channel).result(CONNECT_SECONDS)
+        except grpc.FutureTimeoutError:
+            raise PassingTrouble(
+                f"No Spark Connect server answers at {server.endpoint}. Check SPARK_REMOTE."
+            ) from None
+
+
+def _session(conf: Mapping[str, str]) -> SparkSession:
+    """pyspark takes Ctrl-C over, which would keep the command line from stopping tidily."""
+    handler = signal.getsignal(signal.SIGINT)
+    spark = SparkSession.builder.config(map=dict(conf)).getOrCreate()
+    if handler not in (None, signal.default_int_handler, signal.getsignal(signal.SIGINT)):
+        signal.signal(signal.SIGINT, handler)
+    return spark
 
 
 def _may_be_active() -> bool:
@@ -69,7 +100,7 @@ def local_session(
     with progress.step("Starting Spark"), environment(variables):
         if pyspark.SparkContext._gateway is None:
             _launch({key: value for key, value in conf.items() if key.startswith(AT_LAUNCH)})
-        spark = SparkSession.builder.config(map=dict(conf)).getOrCreate()
+        spark = _session(conf)
     # A failed task logs the value that it failed on.
     spark.sparkContext.setLogLevel("OFF" if discreet else "WARN")
     _started.append(spark)
