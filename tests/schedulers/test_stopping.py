@@ -2,6 +2,7 @@ import json
 import os
 import signal
 import subprocess
+import sys
 import time
 
 import psutil
@@ -80,3 +81,22 @@ def test_a_run_stopped_between_sinks_is_finished_by_the_same_command(lab):
     assert job.run("earliest", run_id="hour-1", wait="0").status == "applied"
     assert lab.rows("state2") == [("a", 2, "OK")]
     assert {lab.version(name) for name in ("events", *states)} == {0}
+
+
+def test_a_command_that_will_not_stop_is_ended_with_its_children():
+    stubborn = """if True:
+        import contextlib, signal, subprocess, time
+        from relake.cli import stopping
+
+        def command():
+            print(subprocess.Popen(["sleep", "600"]).pid, flush=True)
+            with contextlib.suppress(KeyboardInterrupt):
+                signal.raise_signal(signal.SIGTERM)
+            time.sleep(600)
+
+        stopping.GRACE_SECONDS = 0.1
+        stopping.stoppable(command, lambda: 75)
+    """
+    done = subprocess.run([sys.executable, "-c", stubborn], capture_output=True, timeout=60)
+    assert done.returncode == 75
+    assert not psutil.pid_exists(int(done.stdout))

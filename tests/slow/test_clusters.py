@@ -140,3 +140,16 @@ def test_a_spark_connect_server_runs_and_undoes_the_job(tmp_path, job):
         undone = relake("undo", job, "last", "--execute", env=client)
         assert undone.code == 0, undone.err
     assert incident.rows_in(job.parent / "lake/orders") == damaged
+
+
+@pytest.mark.parametrize(
+    ("address", "code"),
+    [(f"{LOOPBACK}:{free_port()}", 75), ("a:b:c", 2)],
+    ids=["absent", "malformed"],
+)
+def test_a_connect_server_that_cannot_be_reached_is_no_hang(tmp_path, address, code):
+    env = os.environ | {"SPARK_REMOTE": f"sc://{address}/;user_id=hunter2"}
+    ran = relake("verify", incident.incident(tmp_path), env=env)
+    assert ran.code == code, ran.err
+    assert "SPARK_REMOTE" in ran.err
+    assert "hunter2" not in ran.err
