@@ -1,0 +1,235 @@
+"""What runs and undos do to tables, in plain Python. Nothing here imports relake."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+
+from model import rules
+from model.rules import FIELDS, Row, by, is_later, is_newer, newest, rank
+
+
+@dataclass
+class Table:
+    key: str
+    rows: dict = field(default_factory=dict)
+    """Each key's rows."""
+    deletes: dict = field(default_factory=dict)
+    positioned: bool = True
+    exists: bool = False
+    foreign: bool = False
+    """Another writer has committed to it."""
+
+    def all_rows(self):
+        return [row for rows in self.rows.values() for row in rows]
+
+    def put(self, key, rows):
+        self.exists |= bool(rows)
+        self.rows = {**self.rows, key: [r if self.positioned else Row(r.values) for r in rows]}
+
+    def of(self, key):
+        return self.rows.get(key, [])
+
+
+@dataclass
+class Run:
+    """What a receipt must say, and what an undo needs."""
+
+    records: Counter
+    corrections: int
+    outcomes: dict
+    changes: dict
+    """For each sink and changed key, the rows before and after."""
+    deletes_before: dict
+
+    @property
+    def wrote(self):
+        return any(self.changes.values())
+
+
+class Lake:
+    """Sinks are named for their kind."""
+
+    def __init__(self, sinks):
+        self.tables = {name: Table("event_id" if name == "events" else "k") for name in sinks}
+        self.log, self.runs = [], []
+        self.absence_counts = "absent" in sinks
+
+    def run(self, spans):
+        records = [r for r in self.log if r.at.offset in spans.get(r.at.partition, ())]
+        events = self._one_pass(records)
+        before = {name: table.rows for name, table in self.tables.items()}
+        deletes = {name: dict(table.deletes) for name, table in self.tables.items()}
+
+        outcomes = {}
+        for name, table in self.tables.items():
+            if name in ("events", "state", "unversioned"):
+                outcomes[name] = self._replay(name, table, events, spans)
+            else:
+                outcomes[name] = self._rebuild(name, table, events, before["events"])
+
+        counts = Counter(map(rules.bucket, records))
+        counts["duplicates"], counts["accepted"] = counts["accepted"] - len(events), len(events)
+        counts["offsets"] = len(records)
+        copies = rules.copies_of(records).values()
+        corrections = sum(rules.is_corrected(each, self.absence_counts) for each in copies)
+        changes = {name: _changes(before[name], self.tables[name].rows) for name in self.tables}
+        self.runs.append(Run(+counts, corrections, outcomes, changes, deletes))
+        return self.runs[-1]
+
+    def undo(self):
+        """Gives, for each sink but totals, how many keys were left to another writer."""
+        while not (run := self.runs.pop()).wrote:
+            pass
+        events_before = self.tables["events"].rows if "events" in self.tables else {}
+        kept = {}
+        for name, table in self.tables.items():
+            table.deletes = run.deletes_before[name]
+            if name == "totals":
+                self._rebuild(name, table, [], events_before)
+                continue
+            kept[name] = 0
+            for key, (before, after) in run.changes[name].items():
+                if _same(table.of(key), after):
+                    table.put(key, before)
+                else:
+                    kept[name] += 1
+        return kept
+
+    def _one_pass(self, records):
+        return rules.one_pass(records, self.absence_counts)
+
+    def _replay(self, name, table, events, spans):
+        watermark = "v" if name == "state" else None
+        deleting = name != "events"
+        whole = self._one_pass(self.log)
+        onward = [r for r in self.log if r.at.offset >= spans[r.at.partition].start]
+        outside = by(table.key, whole if name == "unversioned" else self._one_pass(onward))
+        whole = by(table.key, whole)
+        cannot_tell = table.foreign or not table.positioned
+
+        counts = Counter()
+        for key, rivals in by(table.key, events).items():
+            winner = newest(rivals, watermark)
+            deletes = deleting and winner.deletes
+            row = _survivor(table.of(key), winner, watermark)
+            remembered = table.deletes.get(key)
+
+            stale = any(each and is_newer(each, winner, watermark) for each in (row, remembered))
+            if cannot_tell and row and rank(row, watermark) == rank(winner, watermark):
+                later = [each for each in outside.get(key, ()) if is_later(each, winner)]
+                stale |= any(_alike(each, row) for each in later)
+            if cannot_tell and deleting and not row and key in whole:
+                stale |= newest(whole[key], watermark).deletes
+
+            wanted = None if deletes else winner
+            outcome = _settle(
+                table, key, row, wanted, counts, stale, _is_behind(row, winner, watermark)
+            )
+            if deleting and outcome == "unchanged" and row and is_newer(winner, row, watermark):
+                table.put(key, [Row(row.values, winner.at)])
+            if deletes and not stale:
+                table.deletes = {**table.deletes, key: winner}
+        return counts
+
+    def _rebuild(self, name, table, events, events_before):
+        events_now = self.tables["events"].rows
+        changed = _changes(events_before, events_now).values()
+        touched = {row["k"] for row in events}
+        touched |= {row["k"] for sides in changed for side in sides for row in side}
+        old, new = _placed(events_before, events), _placed(events_now, events)
+        if not table.exists:
+            touched = set(new)
+        ties = [tie for key in touched for tie in by("v", new.get(key, [])).values() if tie[1:]]
+        if any(event.at is None for tie in ties for event in tie):
+            whole = self._one_pass(self.log)
+            old, new = _placed(events_before, whole), _placed(events_now, whole)
+
+        counts = Counter()
+        for key in touched:
+            rebuild = {"totals": _total, "history": _history}.get(name, _state)
+            rebuild(name, table, key, old.get(key, []), new.get(key, []), counts)
+        return counts
+
+
+def _placed(stored, read):
+    """The stored events by key. Those with no position take it from the ones that were read."""
+    places = {event["event_id"]: event.at for event in read}
+    rows = [row for rows in stored.values() for row in rows]
+    return by("k", (Row(row.values, row.at or places.get(row["event_id"])) for row in rows))
+
+
+def _state(name, table, key, old, new, counts):
+    def given(events, stored):
+        if not events or newest(events, "v").deletes:
+            return None
+        if name == "rebuilt":
+            return newest(events, "v")
+        return rules.patched(events, stored, null_clears=name == "absent")
+
+    row = _survivor(table.of(key), None, "v")
+    wanted, was_wanted = given(new, row), given(old, row)
+    explained = row and was_wanted and _alike(row, was_wanted)
+    stale = row and not explained and (not new or rank(row, "v") > newest(new, "v")["v"])
+    outcome = _settle(table, key, row, wanted, counts, stale, _is_behind(row, wanted, "v"))
+    if outcome == "unchanged" and row and wanted.at and (not row.at or is_later(wanted, row)):
+        table.put(key, [Row(row.values, wanted.at)])
+
+
+def _total(name, table, key, old, new, counts):
+    total = _sum(key, new)
+    row = _survivor(table.of(key), total, None)
+    explained = row and _alike(row, _sum(key, old))
+    _settle(table, key, row, total if new else None, counts, behind=explained)
+
+
+def _sum(key, events):
+    return Row({"k": key, "total": sum(row["n"] or 0 for row in events), "events": len(events)})
+
+
+def _history(name, table, key, old, new, counts):
+    table.put(key, rules.stretches(new))
+
+
+def _survivor(rows, winner, watermark):
+    """Of a key's copies, the one that counts: the newest, and in a tie the right one."""
+    if not rows:
+        return None
+    best = newest(rows, watermark)
+    tied = [row for row in rows if not is_newer(best, row, watermark)]
+    return next((row for row in [best, *tied] if winner and _alike(row, winner)), best)
+
+
+def _is_behind(row, wanted, watermark):
+    return row and wanted and rank(row, watermark) < rank(wanted, watermark)
+
+
+def _settle(table, key, row, wanted, counts, stale=False, behind=False):
+    """The table of outcomes: a key ends in the first that fits."""
+    if (row and wanted and _alike(row, wanted)) or not (row or wanted):
+        outcome = "unchanged"
+    elif stale:
+        outcome = "stale"
+    elif not wanted:
+        outcome = "deleted"
+    elif not row:
+        outcome = "inserted"
+    elif behind:
+        outcome = "updated"
+    else:
+        outcome = "repaired"
+    counts += Counter({outcome: 1, "deduplicated": len(table.of(key)[1:])})
+    kept = row if outcome in ("unchanged", "stale") else wanted
+    table.put(key, [kept] if kept else [])
+    return outcome
+
+
+def _alike(row, other):
+    return all(row[column] == other[column] for column in {*row.values, *other.values, *FIELDS})
+
+
+def _same(rows, others):
+    return Counter(map(repr, rows)) == Counter(map(repr, others))
+
+
+def _changes(before, after):
+    sides = {key: (before.get(key, []), after.get(key, [])) for key in {*before, *after}}
+    return {key: pair for key, pair in sides.items() if not _same(*pair)}

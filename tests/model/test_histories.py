@@ -1,0 +1,10 @@
+"""One history for each kind of job. `campaign.py` plays as many as you like."""
+
+import pytest
+
+from model.history import JOBS, History
+
+
+@pytest.mark.parametrize("seed", range(len(JOBS)), ids=["+".join(sinks) for sinks in JOBS])
+def test_tables_and_receipts_equal_the_models(embedded_lab, seed):
+    History(embedded_lab, seed).play()
