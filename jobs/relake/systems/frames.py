@@ -48,10 +48,8 @@ def extend(rows: DataFrame, expressions: Mapping[str, str]) -> DataFrame:
 
 
 def empty(spark: SparkSession, columns: types.Struct) -> DataFrame:
-    """No column is a constant, since Sail cannot plan a window that is partitioned by constants."""
-    index = F.col("id").cast("int")
-    nulls = (F.get(F.array(_null(each)), index).alias(each.name) for each in spark_schema(columns))
-    return spark.range(0).select(*nulls)
+    # The limit lets Sail prune what is built on this. It cannot plan some of those windows.
+    return spark.range(0).select(*(_null(each) for each in spark_schema(columns))).limit(0)
 
 
 def spark_schema(columns: types.Struct) -> StructType:
