@@ -9,6 +9,8 @@ from pathlib import Path
 from typing import Self
 
 import javaproperties
+from confluent_kafka import KafkaException
+from confluent_kafka.admin import AdminClient
 from tenacity import Retrying, retry_if_exception_type, stop_after_delay, wait_fixed
 
 from relake.model.errors import PassingTrouble
@@ -116,6 +118,17 @@ class Broker:
             ):
                 with attempt:
                     socket.create_connection((LOOPBACK, self.ports["PLAINTEXT"])).close()
+                    self._check_registered()
         except OSError:
             log = self.folder / "broker.log"
             raise PassingTrouble(f"Kafka did not start; {log} says why.") from None
+
+    def _check_registered(self) -> None:
+        """The port opens first, and a client that asks too early waits minutes for a controller."""
+        client = AdminClient({"bootstrap.servers": self.bootstrap, "log_level": 0})
+        try:
+            if client.list_topics(timeout=5).controller_id >= 0:
+                return
+        except KafkaException:
+            pass
+        raise ConnectionError
