@@ -6,7 +6,6 @@ import threading
 from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
 from decimal import Decimal
-from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +20,7 @@ from relake.systems.kafka import QUIET, Cluster
 
 Event = dict[str, Any]
 
-ORDERS, PARTITIONS = 50_000, 4
+ORDERS, LIVE_ORDERS, PARTITIONS = 50_000, 8, 4
 STATUSES = ("CREATED", "PAID", "PACKED", "SHIPPED")
 CITIES = ("Seoul", "Busan", "Incheon", "Daegu", "Jeju")
 BROKEN = (b'{"event_id": "cut-sh', b'{"event_id": "e", "amount": "1,50"}', b"<html>502</html>")
@@ -84,13 +83,15 @@ class Shop:
         """The consumer is mended, and goes on storing new orders in the same tables."""
 
         def trade() -> None:
-            while not closing_time.wait(1):
-                events = self._order(ORDERS + next(numbers))
+            for number in range(LIVE_ORDERS):
+                if closing_time.wait(1):
+                    break
+                events = self._order(ORDERS + number)
                 self._send(events)
                 self._store(events, events[-1:])
                 self.live_commits += 2
 
-        closing_time, numbers = threading.Event(), count()
+        closing_time = threading.Event()
         trader = threading.Thread(target=trade, daemon=True)
         trader.start()
         try:

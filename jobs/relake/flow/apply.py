@@ -8,8 +8,8 @@
 """
 
 import itertools
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -20,7 +20,14 @@ from relake.checks import proof
 from relake.flow.assess import require_plain_partitions
 from relake.flow.run import Run, marker
 from relake.model import types
-from relake.model.errors import Conflict, PassingTrouble, RelakeError, Unfinished, Untrusted
+from relake.model.errors import (
+    Conflict,
+    PassingTrouble,
+    Refused,
+    RelakeError,
+    Unfinished,
+    Untrusted,
+)
 from relake.model.receipt import Receipt, SinkReceipt
 from relake.systems import progress
 from relake.systems.claim import Claim
@@ -50,11 +57,12 @@ class Applier:
     def apply(self, diff_first: bool = False) -> Receipt:
         """Commits and proves every sink. The caller then closes the run."""
         try:
-            if not self.receipt.sequence:
+            resuming = bool(self.receipt.sequence)
+            if not resuming:
                 self._save(status="interrupted", sequence=self.run.workspace.sequence() + 1)
             for name in self.receipt.sinks:
                 self._patiently(partial(self._prove_if_landed, name))
-            if diff_first:
+            if (resuming and self._forget_rolled_back()) or diff_first:
                 self._patiently(self._diff_again)
             for name in list(self.receipt.sinks):
                 self._patiently(partial(self._settle, name))
@@ -71,6 +79,21 @@ class Applier:
                 step()
 
         patiently(explained, self.run.job.retry_for)
+
+    def _forget_rolled_back(self) -> bool:
+        """A commit that was rolled back during the interruption has to be made again."""
+        sinks = self.receipt.sinks
+        lost = {name: sinks[name].but(after=None) for name in sinks if self._is_rolled_back(name)}
+        self.receipt = self.receipt.but(sinks=sinks | lost)
+        return bool(lost)
+
+    def _is_rolled_back(self, name: str) -> bool:
+        sink = self.receipt.sinks[name]
+        if not sink.committed or _stands(self.run, self.receipt, name):
+            return False
+        # The RESTORE may have been to a version that still has the commit in it.
+        target = self._target(name)
+        return target.snapshot is None or merge.still_fits(self._changes(sink), target)
 
     def _settle(self, name: str) -> None:
         if self._prove_if_landed(name):
@@ -134,7 +157,7 @@ class Applier:
         commit = own_commit(table, self.receipt, name)
         if commit is None:
             return False
-        with progress.step(f"Proving {name}"):
+        with progress.step(f"Proving {name}"), self._unless_vacuumed(table, commit):
             written = Target(
                 self.run.engine.spark, table, table.snapshot(commit.version), sink.layout
             )
@@ -149,6 +172,22 @@ class Applier:
             raise Unproven(problem)
         self._record(name, sink)
         return True
+
+    @contextmanager
+    def _unless_vacuumed(self, table: Table, commit: Commit) -> Iterator[None]:
+        """Trying again would never end, since the files that the proof reads are gone."""
+        try:
+            with self.run.engine.explaining():
+                yield
+        except RelakeError as error:
+            if isinstance(error, PassingTrouble) or not _followed_by("VACUUM", commit, table):
+                raise
+            problem = (
+                f"Version {commit.version} of {table.location} cannot be proven, because a VACUUM"
+                " has removed its files. Take the run back with `relake undo`; then run again."
+            )
+            self._save(status="unproven", problem=problem)
+            raise Unproven(problem) from error
 
     def _stopped(self, error: BaseException) -> RelakeError:
         """Says honestly whether a sink was written, and leaves the run to be resumed if so."""
@@ -206,13 +245,38 @@ def own_commit(table: Table, receipt: Receipt, name: str) -> Commit | None:
     return next((commit for commit in newer if commit.marker == marker(receipt, name)), None)
 
 
+def refuse_while_unproven(run: Run) -> None:
+    """A scheduler's blind retry would otherwise succeed, and hide a damaged table."""
+    newest = next(iter(run.workspace.history()), None)
+    if newest is None or newest.status != "unproven":
+        return
+    receipt = run.workspace.read(newest)
+    failed = {check.sink for check in receipt.failed_checks}
+    doubted = (n for n, sink in receipt.sinks.items() if n in failed or sink.after is None)
+    if any(_stands(run, receipt, name) for name in doubted):
+        advice = " To keep the table's other commits, use `relake undo` instead." if failed else ""
+        raise Refused(f"Run {receipt.run} is still unproven. {receipt.problem}{advice}")
+
+
+def _stands(run: Run, receipt: Receipt, name: str) -> bool:
+    """Whether the run's commit is in the table's history, with no RESTORE since."""
+    table = run.engine.table(receipt.sinks[name].table)
+    commit = own_commit(table, receipt, name)
+    return commit is not None and not _followed_by("RESTORE", commit, table)
+
+
+def _since(commit: Commit, table: Table) -> Iterator[Commit]:
+    return itertools.takewhile(lambda each: each.version > commit.version, table.commits())
+
+
+def _followed_by(operation: str, commit: Commit, table: Table) -> bool:
+    return any(each.operation.startswith(operation) for each in _since(commit, table))
+
+
 def _how_to_recover(
     name: str, sink: SinkReceipt, failed: list[str], commit: Commit, table: Table
 ) -> str:
-    later = [
-        str(each.version)
-        for each in itertools.takewhile(lambda c: c.version > commit.version, table.commits())
-    ]
+    later = [str(each.version) for each in _since(commit, table)]
     loses = (
         f"also loses the later commits {', '.join(reversed(later))}"
         if later

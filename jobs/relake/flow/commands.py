@@ -11,7 +11,7 @@ from relake.changes.changeset import ChangeSet
 from relake.changes.target import Target
 from relake.flow import intake, undo
 from relake.flow.admission import admit
-from relake.flow.apply import Applier
+from relake.flow.apply import Applier, refuse_while_unproven
 from relake.flow.plan import plan, replan
 from relake.flow.publish import check_publishing, publish
 from relake.flow.run import Run, marker
@@ -89,7 +89,10 @@ class Commands:
             admit(self.job, self.engine)
             diff_first = not is_undo and self._is_outdated(receipt)
         run, began = self._run(receipt), datetime.now(UTC)
+        if not (is_undo or receipt.sequence):
+            refuse_while_unproven(run)
         if not (just_planned or receipt.sequence):
+            _refuse_damaged_rows(run, receipt)
             check_publishing(run, receipt)
         applier = Applier(run, self._here(receipt), claim, undo.plan_undo if is_undo else replan)
         receipt = applier.apply(diff_first)
@@ -169,6 +172,15 @@ class Commands:
             root = tempfile.mkdtemp(prefix="relake-")
             atexit.register(shutil.rmtree, root, ignore_errors=True)
         return Run(self.job, self.engine, self.log, Shelf(self.engine, root, f"runs/{receipt.run}"))
+
+
+def _refuse_damaged_rows(run: Run, receipt: Receipt) -> None:
+    """Found only when they are needed, they would strand a run that has written other sinks."""
+    for sink in receipt.sinks.values():
+        ChangeSet.open(run.stored.at(sink.effect.folder), sink.layout)
+    deletes = (folder for each in receipt.memory.deletes.values() for folder in each.folders)
+    for folder in (*deletes, *receipt.memory.quarantine):
+        run.stored.open(folder)
 
 
 def timed(receipt: Receipt) -> Receipt:

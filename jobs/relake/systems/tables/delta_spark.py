@@ -20,6 +20,8 @@ from relake.model.sink import is_catalog_name
 from relake.systems import frames
 from relake.systems.tables import bounds, matching
 from relake.systems.tables.table import (
+    ACTION,
+    ACTION,
     PLANNED_HASHES,
     Commit,
     Inventory,
@@ -31,7 +33,7 @@ from relake.systems.tables.table import (
 NOT_AS_PLANNED = "relake_row_is_not_as_planned"
 ABORT = f"raise_error('{NOT_AS_PLANNED}')"
 RACES = re.compile(
-    rf"{NOT_AS_PLANNED}|DELTA_CONCURRENT|Concurrent\w+Exception|(Metadata|Protocol)ChangedException"
+    rf"] {NOT_AS_PLANNED}|DELTA_CONCURRENT|Concurrent\w+Exception|(Metadata|Protocol)ChangedException"
     "|DELTA_PATH_EXISTS|TABLE_OR_VIEW_ALREADY_EXISTS|DELTA_(METADATA|PROTOCOL)_CHANGED"
 )
 ABSENT = re.compile(
@@ -179,7 +181,7 @@ class SparkTable:
         statement = f"""
             merge into {self._name} t using {view} s
             on {matching.same_key(merge, layout.key)} and {bounds.condition(on_keys, "t.")}
-            when matched and if({moved} and {_is_a_row(merge)}, {ABORT} is null, false) then delete
+            when matched and if({moved} and {_is_matched(merge)}, {ABORT} is null, false) then delete
             when matched and {matching.does("delete", merge)} then delete
             when matched and {matching.does("update", merge)} then update set {assignments}
             when not matched then insert ({", ".join(map(sql.name, renamed))})
@@ -205,10 +207,11 @@ class SparkTable:
                 yield
         except (PySparkException, Py4JError) as error:
             if RACES.search(str(error)):
-                raise Conflict("Another writer committed first.") from None
+                raise Conflict("Another writer committed first.") from error
             raise
 
 
-def _is_a_row(merge: Merge) -> str:
-    """Delta also evaluates a matched clause for source rows that matched nothing."""
-    return sql.any_of(f"t.{sql.name(column)} is not null" for column in merge.layout.proven)
+def _is_matched(merge: Merge) -> str:
+    """Delta also evaluates a matched clause for rows of either side that matched nothing."""
+    stored = sql.any_of(f"t.{sql.name(column)} is not null" for column in merge.layout.proven)
+    return f"s.{ACTION} is not null and {stored}"
