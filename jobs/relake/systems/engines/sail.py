@@ -4,8 +4,10 @@ import atexit
 import os
 import re
 import shutil
+import signal
 import socket
 import tempfile
+import threading
 import warnings
 from functools import cache
 from pathlib import Path
@@ -55,12 +57,20 @@ def session() -> SparkSession:
         spark.client.set_retry_policies([])
         spark.conf.set("spark.sql.ansi.enabled", "true")
         _close_listener(port)
+        _take_back_ctrl_c()
         _servers.append(server)
         return cast(SparkSession, spark)
 
 
 _servers: list[object] = []
 """A server stops when it is collected."""
+
+
+def _take_back_ctrl_c() -> None:
+    """Sail's own handler stops its server, and leaves a waiting Python thread asleep."""
+    handler = signal.getsignal(signal.SIGINT)
+    if handler is not None and threading.current_thread() is threading.main_thread():
+        signal.signal(signal.SIGINT, handler)
 
 
 def _close_listener(port: int) -> None:
