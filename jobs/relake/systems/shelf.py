@@ -56,7 +56,7 @@ class Shelf:
             said = json.loads(files.read(label)) if files.exists(label) else None
             whole = said is not None and said["rows"] == _count(location)
         except ValueError:
-            whole = False
+            said, whole = None, False
         if not (said and whole):
             raise Refused(
                 f"The saved rows in {location} are missing or damaged; `keep` drops old ones."
