@@ -36,6 +36,15 @@ def kafka(broker):
     return Kafka(broker.bootstrap)
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """A run on Spark takes seconds, so the default tier has one test of each mechanism on it."""
+    for item in items:
+        on_spark = hasattr(item, "callspec") and item.callspec.params.get("engine") == "spark"
+        if on_spark and not item.get_closest_marker("spark_too"):
+            item.add_marker(pytest.mark.slow)
+
+
 @pytest.fixture(params=["embedded", "spark"])
 def engine(request):
     if request.param == "spark":

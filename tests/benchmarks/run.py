@@ -174,7 +174,7 @@ def main():
             subprocess.run([*workload, "produce", bootstrap, TOPIC, events], check=True)
         subprocess.run([*workload, "tables", work / "damaged", events], check=True)
         if "spark-job" in options.contenders:
-            warm_up = offsets_of("tiny", {n: 100 for n in range(4)}, 20_000)
+            warm_up = offsets_of("tiny", dict.fromkeys(range(4), 100), 20_000)
             run_once("first-load", "spark-job", warm_up, bootstrap, work)  # fetches its jars
         benchmark(options, bootstrap, work)
 

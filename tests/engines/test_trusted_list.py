@@ -88,9 +88,11 @@ EXPRESSIONS = """
     try_cast(d as decimal(5,3)); cast(d as decimal(30,4)); try_cast(i as decimal(4,2))
     cast(n as string); cast(b as string); cast(t as date); cast(f as double); cast(null as string)
     lower(s); upper(s); trim(s); length(s); concat(s, '-', s2); s || s2; concat_ws('-', s, s2)
-    substring(s, 2, 1); substr(s, 1); replace(s, 'a', 'bb'); s like '_b%'; s like 'a_b'; s not like '%a%'
+    substring(s, 2, 1); substr(s, 1); replace(s, 'a', 'bb')
+    s like '_b%'; s like 'a_b'; s not like '%a%'
     startswith(s, s2); endswith(s, s2); md5(s); size(a)
-    to_date(t); year(t); month(t); day(t); hour(t); year(dt); day(dt); to_date(nested.t); hour(nested.t)
+    to_date(t); year(t); month(t); day(t); hour(t); year(dt); day(dt)
+    to_date(nested.t); hour(nested.t)
     date_trunc('DAY', t); date_trunc('month', t); date_trunc('YEAR', t)
 """
 AGGREGATES = (
@@ -98,9 +100,11 @@ AGGREGATES = (
 )
 CLOCKS = "current_timestamp(); now()"
 NOT_TRUSTED = """
-    n + 1; i * i; -n; abs(i); d / 3; sum(n); sum(f); f > 0; s = 1; t > '2026-01-01'; cast(f as string)
+    n + 1; i * i; -n; abs(i); d / 3; sum(n); sum(f)
+    f > 0; s = 1; t > '2026-01-01'; cast(f as string)
     cast(s as int); cast(s as timestamp); cast(d as int); timestamp_millis(n); s rlike 'a(?=b)'
-    to_json(nested); xxhash64(d); cast(d as decimal(30,4)) * d; a[0]; lcase(s); s like s2; max(nested)
+    to_json(nested); xxhash64(d); cast(d as decimal(30,4)) * d
+    a[0]; lcase(s); s like s2; max(nested)
 """
 
 

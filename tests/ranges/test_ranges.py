@@ -46,6 +46,7 @@ def commit(kafka, group, topic, **offsets):
     consumer.close()
 
 
+@pytest.mark.spark_too
 def test_transactions_are_accounted_for_exactly(lab, kafka):
     lab.use_kafka(kafka)
     producer = transactional(kafka, lab.topic)

@@ -17,6 +17,7 @@ def totals(lab):
     return lab.rows("t", "k", "total", "events")
 
 
+@pytest.mark.spark_too
 def test_totals_count_each_event_once_and_follow_a_correction(lab):
     lab.send(event("a", 10), event("a", 5), event("b", 7), event("a", 10))
     lab.send(event("b", 7) | {"k": "c"})

@@ -18,6 +18,7 @@ def suite(lab, name, *expectations):
     return name
 
 
+@pytest.mark.spark_too
 def test_every_offset_lands_in_one_bucket_and_quarantine_keeps_the_bytes(lab):
     lab.send(event("ok", 1), event("ok", 1), event("test", 1, "TEST"), "{broken")
     lab.send(event("rule", -1), key="its key", headers=[("trace", "1")])
@@ -104,6 +105,7 @@ def test_a_field_that_only_appears_in_another_spelling_is_refused(lab):
         lab.job({"schema": {"lines": [{"unit_price": "long"}]}}, e=EVENTS).run("earliest")
 
 
+@pytest.mark.spark_too
 def test_suites_are_all_judged_before_the_first_write(lab):
     lab.write("s", event("k", 1))
     lab.send(event("k", 200), event("other", 1))

@@ -234,7 +234,7 @@ def test_in_a_large_table_only_the_files_in_question_are_read(lab, monkeypatch):
             "s",
             *(event(k + str(month), 1, at=at.replace(day=day)) for day, k in enumerate("abc", 1)),
         )
-    untouched = {file for file in lab.delta("s").file_uris()}
+    untouched = set(lab.delta("s").file_uris())
     lab.send(event("b2", 2, at="2026-02-20T00:00:00Z"), event("new", 1, at="2026-02-21T00:00:00Z"))
     job = lab.job({"schema": SCHEMA | {"at": "timestamp"}}, s=STATE)
 

@@ -6,6 +6,7 @@ from support.lab import DELETING, EVENTS, STATE, event, outcomes
 TOTALS = {"kind": "totals", "of": "e", "key": "k", "sums": {"total": "v"}}
 
 
+@pytest.mark.spark_too
 def test_undo_keeps_what_others_wrote_since_and_survives_vacuum(lab):
     original = [event(k, 1) for k in ("updated", "deleted", "twice", "twice", "theirs", "idle")]
     lab.write("s", *original)

@@ -4,6 +4,7 @@ from relake import Refused
 from support.lab import DELETING, EVENTS, START_MS, STATE, buckets, event, outcomes
 
 
+@pytest.mark.spark_too
 def test_each_key_ends_in_the_first_outcome_that_fits(lab):
     lab.write(
         "s",
@@ -44,6 +45,7 @@ def test_each_key_ends_in_the_first_outcome_that_fits(lab):
     assert lab.version("s") == 1
 
 
+@pytest.mark.spark_too
 def test_the_first_of_identical_copies_stands_and_otherwise_the_last(lab):
     first, corrected = event("a", 1), event("b", 1) | {"status": "FIXED"}
     lab.send(first, event("b", 1), first, corrected)
@@ -140,6 +142,7 @@ def test_with_no_event_id_the_position_identifies_a_record(lab):
     assert lab.rows("e", "k") == [("a",), ("a",)]
 
 
+@pytest.mark.spark_too
 def test_a_foreign_table_is_settled_by_looking_outside_the_range(lab):
     corrected = event("fix", 1) | {"status": "FIXED"}
     lab.send(event("early", 9, "DELETED"))

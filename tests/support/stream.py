@@ -35,7 +35,8 @@ spark = local_session(
 )
 def merge(table, rows):
     path = str(folder / table)
-    columns = "k string, v long, amount decimal(18,2), day date, created_at timestamp, updated_at timestamp"
+    columns = "k string, v long, amount decimal(18,2), day date"
+    columns += ", created_at timestamp, updated_at timestamp"
     spark.sql(
         f"create table if not exists delta.`{path}` ({columns}) using delta partitioned by (day)"
     )

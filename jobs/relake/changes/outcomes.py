@@ -35,7 +35,7 @@ def judged(
     replacing: str | None,
     layout: Layout,
 ) -> DataFrame:
-    """Each wanted row beside the table's newest row for its key, with the first outcome that fits."""
+    """Each wanted row beside its key's newest stored row, with the first outcome that fits."""
     keys, marks = names.keys(layout), names.marks(layout)
     kinds = frames.columns_of(wanted).fields
     pairs = wanted
@@ -131,23 +131,25 @@ def decided(
         ]
         return sql.first_of(stamps, kept)
 
-    changed = ", ".join(
-        f"if({hashing.differs(sql.name(c), sql.name(held(c)), layout.columns.fields[c])}, {sql.text(c)}, null)"
-        for c in layout.compared
-    )
+    def if_changed(column: str) -> str:
+        kind = layout.columns.fields[column]
+        differs = hashing.differs(sql.name(column), sql.name(held(column)), kind)
+        return f"if({differs}, {sql.text(column)}, null)"
+
+    changed = f"array_compact(array({', '.join(map(if_changed, layout.compared))}))"
     outcome = OUTCOME
     if doubting:
         # The whole log was read, so no record can have given a row that is newer than the winner.
-        too_old = doubting.replace(AT, held(AT))
+        too_old = f"{held(AT)} is not null and {doubting.replace(AT, held(AT))}"
         too_new = f"{OUTCOME} = 'stale' and {COPIES} > 0"
-        outcome = f"if({too_new} and not ({held(AT)} is not null and {too_old}), 'unexplained', {OUTCOME})"
+        outcome = f"if({too_new} and not ({too_old}), 'unexplained', {OUTCOME})"
     return frames.select(
         pairs,
         {column: value(column) for column in layout.columns.fields}
         | frames.as_they_are([*names.keys(layout), *names.marks(layout), AT, COPIES])
         | {
             OUTCOME: outcome,
-            CHANGED: f"if({OUTCOME} in ('updated', 'repaired'), array_compact(array({changed})), null)",
+            CHANGED: f"if({OUTCOME} in ('updated', 'repaired'), {changed}, null)",
             WRITES: f"{takes} or {COPIES} > 1 or ({moves})",
             STAYS: f"if({takes}, not {DELETE}, {COPIES} > 0)",
             DIFFERING: f"coalesce({DIFFERING}, 0)",

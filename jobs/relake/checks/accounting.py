@@ -109,8 +109,8 @@ def refuse_systemic_faults(found: Account, job: Job, records: DataFrame) -> None
     for name, sink in job.sinks.items():
         if counts.tombstones and isinstance(sink, StateSink) and sink.tombstones is None:
             raise Refused(
-                f"sinks.{name}: {counts.tombstones:,} records have a null value. Say what they mean:"
-                " `tombstones: ignore` or `tombstones: delete`."
+                f"sinks.{name}: {counts.tombstones:,} records have a null value. Say what they"
+                " mean: `tombstones: ignore` or `tombstones: delete`."
             )
 
 

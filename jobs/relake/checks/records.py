@@ -64,7 +64,7 @@ def rejected(
 
 
 def rows_of(records: DataFrame, binding: Binding, bindings: Mapping[str, Binding]) -> DataFrame:
-    """The rows that these events and tombstones give a sink, through its events sink if it has one."""
+    """The rows that these records give a sink, through its events sink if it has one."""
     if upstream := upstream_of(binding.sink):
         feeding = bindings[upstream]
         return binding.rows(feeding.as_events(rows_of(records, feeding, bindings)))

@@ -7,7 +7,7 @@ import threading
 import warnings
 from collections.abc import Set
 from functools import cache
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
 from pyspark.sql import DataFrame
 
@@ -114,15 +114,15 @@ def judge(
 
 
 def _validated(suite: list[dict[str, Any]], rows: DataFrame) -> list[Any]:
-    """A result or an exception for each expectation. No data context, which finds its own session."""
+    """A result or an exception for each. A data context would look for a session of its own."""
     _library()
     from great_expectations.core.batch import Batch
-    from great_expectations.execution_engine import SparkDFExecutionEngine
+    from great_expectations.execution_engine import sparkdf_execution_engine
     from great_expectations.expectations.expectation_configuration import ExpectationConfiguration
     from great_expectations.validator.validator import Validator
 
-    engine = SparkDFExecutionEngine(spark=rows.sparkSession, persist=False)
-    validator = Validator(engine, batches=[Batch(data=rows)])
+    engine = sparkdf_execution_engine.SparkDFExecutionEngine(spark=rows.sparkSession, persist=False)
+    validator = Validator(engine, batches=[Batch(data=cast(Any, rows))])
     validator._metrics_calculator.show_progress_bars = False
     results: dict[int, Any] = {}
     configurations = []

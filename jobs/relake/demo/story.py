@@ -56,8 +56,8 @@ def _tell(shop: Shop, invoke: Invoke) -> None:
 
     stored = shop.lose_two_shipments()
     _say(
-        "1. A consumer of `shipments` reads five orders, commits offset 3, and crashes on order-2.\n"
-        f"   It restarts from its commit, so the table has only {', '.join(stored)}."
+        "1. A consumer of `shipments` reads five orders, commits offset 3, and crashes on"
+        f" order-2.\n   It restarts from its commit, so the table has only {', '.join(stored)}."
     )
     relake("verify shipments.yaml --from earliest", EXIT_DIFFERS)
     relake("run shipments.yaml --from earliest")

@@ -30,7 +30,6 @@ def described(
         kind=kind,
         table=target.table.location,
         table_id=target.snapshot.id if target.snapshot else None,
-        **counted.counts,
         changed_columns=counted.changed_columns,
         timeline=counted.timeline,
         examples=examples(changes) if has_examples else (),
@@ -39,7 +38,7 @@ def described(
         checksum_covers=covers,
         layout=target.layout,
         effect=effect,
-    )
+    ).but(**counted.counts)
 
 
 def refuse_unsafe_write(
@@ -60,7 +59,7 @@ def refuse_mass_removal(binding: Binding, counted: Tally, keys: int) -> None:
         raise Refused(
             f"sinks.{binding.name}: {counted.differing_copies:,} rows share a key with a different"
             f" row and would be removed, which is past `max_removed` ({limit}). The key"
-            f" ({', '.join(binding.layout.key)}) is probably wrong; if it is right, raise the limit."
+            f" ({', '.join(binding.layout.key)}) is probably wrong; if not, raise the limit."
         )
 
 

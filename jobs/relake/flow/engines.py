@@ -38,7 +38,7 @@ def on_an_engine(
             if choice == "embedded":
                 kind = Unfinished if error.receipt and error.receipt.wrote else Refused
                 raise kind(
-                    f"The embedded engine may not give Spark's answer: {error}. Use `--engine spark`."
+                    f"The embedded engine may differ from Spark: {error}. Use `--engine spark`."
                 ) from None
             reason = str(error)
 

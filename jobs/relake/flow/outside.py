@@ -103,7 +103,7 @@ class Outside:
             if part not in self._records:
                 fixed = self._beyond[part]
                 first = self._receipt.records.offsets + self.offsets_read
-                rate = self._receipt.request and self._receipt.request.rate
+                rate = self._receipt.request.rate if self._receipt.request else None
                 with progress.step(f"Looking at {fixed.offsets:,} {part} offsets"):
                     self._records[part] = intake.read(
                         run.job, fixed, self._log, shelf, rate, first=first
@@ -133,12 +133,16 @@ class Outside:
             stretches = {"earlier": (kept.start, first), "later": (max(last, kept.start), kept.end)}
             for part, (start, end) in stretches.items():
                 if start < end:
-                    place = {
-                        "topic": source.topic,
-                        "partition": source.number,
-                        "topic_id": kept.topic_id,
-                    }
-                    parts[part].append(Span(**place, start=start, end=end, arrived=end))
+                    parts[part].append(
+                        Span(
+                            topic=source.topic,
+                            partition=source.number,
+                            topic_id=kept.topic_id,
+                            start=start,
+                            end=end,
+                            arrived=end,
+                        )
+                    )
         return {part: Range(spans=tuple(spans), window=Window()) for part, spans in parts.items()}
 
     def _knows_every_commit(self, binding: Binding) -> bool:

@@ -64,7 +64,7 @@ class Replay:
         into: str | os.PathLike[str] | None = None,
         **narrowing: Unpack[Narrowing],
     ) -> Result:
-        """Reads, diffs and checks, and saves the run. `into` also writes the sinks as they would be."""
+        """Reads, diffs, checks and saves the run. `into` also rehearses it in that folder."""
         refuse_local_workspace(self.job)
         folder = into and located(os.fspath(into), ".")
         for name in self.job.sinks if folder else ():
@@ -97,7 +97,7 @@ class Replay:
         wait: Wait = "30m",
         **narrowing: Unpack[Narrowing],
     ) -> Result:
-        """Finishes any interrupted run; then plans and applies. A `run_id` always means one range."""
+        """Finishes any interrupted run; then plans and applies. A `run_id` fixes the range."""
         request, log = request_of(start, end, **narrowing), self._log()
         with self._claim(wait) as claim:
             earlier = self._workspace.with_run_id(run_id) if run_id else None
@@ -122,7 +122,7 @@ class Replay:
         full: bool = False,
         **narrowing: Unpack[Narrowing],
     ) -> Result:
-        """Says whether the tables agree with the range. `full` also lists rows that no record explains."""
+        """Says whether the tables agree with the range. `full` also lists unexplained rows."""
         request, log = request_of(start, end, full=full, **narrowing), self._log()
         draft = self._draft(request, log).but(action="verify", full=full)
         return self._result(*self._on_an_engine(lambda commands: commands.verify(draft), log))

@@ -93,8 +93,8 @@ def _reversed(run: Run, name: str, done: SinkReceipt, shelf: Shelf) -> SinkRecei
         c for c, kind in done.layout.columns.fields.items() if columns.fields.get(c) != kind
     ]:
         raise Refused(
-            f"The column {changed[0]!r} of {done.table} was dropped or retyped since the run, so its"
-            " saved rows no longer fit. Repair the table with a new run."
+            f"The column {changed[0]!r} of {done.table} has been dropped or retyped, so the"
+            " run's saved rows no longer fit. Repair the table with a new run."
         )
     layout = done.layout.but(
         columns=columns, clocked={}, added=(), partition_by=snapshot.partition_by

@@ -46,8 +46,8 @@ def from_an_events_sink(
             if isinstance(sink, HistorySink):
                 rows = history.intervals(before, after, binding)
             else:
-                winners = (state.winners(each, binding) for each in (before, after))
-                rows = rebuilt.superseding(*winners, layout)
+                before, after = (state.winners(each, binding) for each in (before, after))
+                rows = rebuilt.superseding(before, after, layout)
     saved = shelf.save("wanted", rows)
     is_state = isinstance(sink, StateSink)
     return Wanted(saved.rows, moves_forward=is_state, never_stale=not is_state), saved.count

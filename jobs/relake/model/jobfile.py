@@ -32,7 +32,7 @@ PLAINER = {
 class TextLoader(yaml.SafeLoader):
     """Leaves scalars as typed: YAML would read a field named `no` as false, and 010 as 8."""
 
-    yaml_implicit_resolvers = {  # noqa: RUF012
+    yaml_implicit_resolvers = {
         first: [(tag, form) for tag, form in resolvers if tag.endswith(("merge", "null"))]
         for first, resolvers in yaml.SafeLoader.yaml_implicit_resolvers.items()
     }

@@ -108,7 +108,7 @@ class Lines:
             except (msgspec.MsgspecError, ValueError, RecursionError) as error:
                 where = f"line {number + 1}" + (f" after byte {self.start:,}" if self.start else "")
                 raise UsageError(
-                    f"{self.location}, {where}: {error}. Expected UTF-8 with one `kcat -J` object a line."
+                    f"{self.location}, {where}: {error}. Expected `kcat -J` lines in UTF-8."
                 ) from None
         places = [
             (e.topic, e.partition, e.offset, NO_TIMESTAMP if e.ts is None else e.ts) for e in lines

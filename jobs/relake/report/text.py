@@ -22,7 +22,10 @@ RARE_COUNTS = ("deduplicated", "unexplained", "beyond_retention", "kept")
 
 def receipt_text(receipt: Receipt, job_file: str = "JOB") -> str:
     heading = style(verdict(receipt), fg=COLOURS.get(receipt.status, "red"), bold=True)
-    origin = f"Run {receipt.run} of {receipt.job}, {receipt.seconds:.1f} s on the {receipt.engine} engine ({receipt.engine_reason})"
+    origin = (
+        f"Run {receipt.run} of {receipt.job}, {receipt.seconds:.1f} s on the"
+        f" {receipt.engine} engine ({receipt.engine_reason})"
+    )
     blocks = [
         _records(receipt),
         _sinks(receipt),
@@ -126,7 +129,8 @@ def _details(name: str, sink: SinkReceipt) -> str:
 def _detail_lines(sink: SinkReceipt) -> Iterator[str]:
     if sink.committed and sink.after:
         was = "new table" if sink.before.version is None else f"version {sink.before.version}"
-        yield f"{was} -> version {sink.after.version}, checksum {sink.after.checksum} over {counted(sink.after.covered, 'row')}"
+        proof = f"checksum {sink.after.checksum} over {counted(sink.after.covered, 'row')}"
+        yield f"{was} -> version {sink.after.version}, {proof}"
     if sink.changed_columns:
         yield "changed columns: " + ", ".join(f"{c} {n:,}" for c, n in sink.changed_columns.items())
     for metric, value in sink.predicted.metrics.items():
@@ -151,7 +155,8 @@ def _checks(receipt: Receipt) -> str:
         + (f", {len(failed)} failed" if failed else "")
     ]
     lines += [
-        f"  FAILED {' '.join(filter(None, [c.sink, c.stage]))}: {c.name}. Expected {c.expected}; observed {c.observed}"
+        f"  FAILED {' '.join(filter(None, [c.sink, c.stage]))}: {c.name}."
+        f" Expected {c.expected}; observed {c.observed}"
         for c in failed
     ]
     return "\n".join(lines)

@@ -46,18 +46,21 @@ def notes(receipt: Receipt) -> Iterator[str]:
     if late := receipt.window.late_until:
         yield f"`source.late` ended the search for late records at {late:%Y-%m-%dT%H:%M:%SZ}."
     if receipt.unknown_fields:
-        yield f"the schema lacks these fields, which were not read: {', '.join(receipt.unknown_fields[:20])}."
+        yield f"not in the schema, so not read: {', '.join(receipt.unknown_fields[:20])}."
     if receipt.corrections:
-        yield f"{counted(receipt.corrections, 'event')} came again with other content, and the last copy stood."
+        corrected = counted(receipt.corrections, "event")
+        yield f"{corrected} came again with other content, and the last copy stood."
     if receipt.resolved:
         yield f"{counted(receipt.resolved, 'quarantined record')} could now be accepted."
     if receipt.looked_outside:
-        yield f"{counted(receipt.looked_outside, 'offset')} outside the range settled what the tables could not."
+        outside = counted(receipt.looked_outside, "offset")
+        yield f"{outside} outside the range settled what the tables could not."
     rewritten = [name for name, sink in receipt.sinks.items() if sink.effect.removes]
     if rewritten and receipt.status == "planned":
         yield (
             f"this rewrites files of {', '.join(rewritten)}. A stream that reads such a table stops"
-            " unless it uses the change feed or skipChangeCommits, and a live writer may have to retry."
+            " unless it uses the change feed or skipChangeCommits, and a live writer"
+            " may have to retry."
         )
 
 
@@ -75,7 +78,7 @@ def next_command(receipt: Receipt, job_file: str) -> str:
         ):
             return f"Next: relake run {job} {_range_options(receipt)}"
         case _, "differs" if unexplained := [n for n, s in receipt.sinks.items() if s.unexplained]:
-            return f"Next: relake plan {job} --from earliest --replace '{unexplained[0]}=SQL for those rows'"
+            return f"Next: relake plan {job} --from earliest --replace '{unexplained[0]}=SQL'"
     return ""
 
 

@@ -31,7 +31,8 @@ def intervals(before: DataFrame, after: DataFrame, binding: Binding) -> DataFram
         [start],
         [hashing.row_hash(layout.columns)],
     )
-    given = superseding(*(_from_events(rows, opening, binding) for rows in (before, after)), layout)
+    before, after = (_from_events(rows, opening, binding) for rows in (before, after))
+    given = superseding(before, after, layout)
 
     # Rows from before a key's first known event are only ever closed. Later ones must be given.
     others = frames.lacking(stored, frames.only(given, names.keys(layout)))
@@ -95,8 +96,8 @@ def _carried_forward(
     stored = {f"_rl_old{number}": sql.name(column) for number, column in enumerate(columns)}
     rows = frames.beside(rows, frames.select(opening, frames.as_they_are(things) | stored), things)
     givers = {
-        f"_rl_from{number}": f"min(if({sql.name(GIVEN + column)} or {DELETE}, {order.RANK}, null)) {in_time}"
-        for number, column in enumerate(columns)
+        f"_rl_from{number}": f"min(if({given} or {DELETE}, {order.RANK}, null)) {in_time}"
+        for number, given in enumerate(sql.name(GIVEN + column) for column in columns)
     }
     carried = {
         column: f"if({giver} is null, {old}, first_value(if({DELETE}, null, {sql.name(column)}))"

@@ -109,10 +109,11 @@ class Broker:
         }
 
     def _wait_until_listening(self, process: subprocess.Popen[bytes]) -> None:
+        out_of_time = stop_after_delay(START_SECONDS)
         try:
             for attempt in Retrying(
                 retry=retry_if_exception_type(OSError),
-                stop=stop_after_delay(START_SECONDS) | (lambda _: process.poll() is not None),
+                stop=lambda state: out_of_time(state) or process.poll() is not None,
                 wait=wait_fixed(0.05),
                 reraise=True,
             ):

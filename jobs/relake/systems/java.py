@@ -19,8 +19,8 @@ from relake.systems import progress
 
 OLDEST_JAVA = 17
 INSTALL_JAVA = (
-    f"Install Java {OLDEST_JAVA} (`apt install openjdk-17-jre-headless`, `brew install openjdk@17`),"
-    " or set JAVA_HOME to it."
+    f"Install Java {OLDEST_JAVA} (`apt install openjdk-17-jre-headless`,"
+    " `brew install openjdk@17`), or set JAVA_HOME to it."
 )
 
 

@@ -3,7 +3,7 @@
 import os
 import pickle
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 
 import pyarrow as pa
@@ -47,7 +47,7 @@ class Spark:
 
     @property
     def on_this_machine(self) -> bool:
-        return not self._connect and self.spark.sparkContext.master.startswith("local")
+        return not self._connect and str(self.spark.sparkContext.master).startswith("local")
 
     @property
     def readers(self) -> int:
@@ -73,7 +73,7 @@ class Spark:
         # Slices hold credentials, so they travel in the function, where no query plan shows them.
         packed = [pickle.dumps(part) for part in slices]
 
-        def read_slices(numbers: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        def read_slices(numbers: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
             try:
                 for number in (n for batch in numbers for n in batch["id"].to_pylist()):
                     yield from work(pickle.loads(packed[number]))

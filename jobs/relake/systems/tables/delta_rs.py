@@ -14,14 +14,14 @@ from deltalake.exceptions import CommitFailedError, DeltaError, TableNotFoundErr
 from pyspark.sql import DataFrame, SparkSession
 
 from relake.model import sql, types
-from relake.model.errors import Conflict, Untrusted
+from relake.model.errors import Untrusted
 from relake.model.receipt import Bound, Layout
 from relake.model.sink import is_catalog_name
 from relake.systems import files, frames
 from relake.systems.arrow import arrow_schema
 from relake.systems.engines import sail
 from relake.systems.tables import bounds, matching
-from relake.systems.tables.table import Commit, Inventory, Merge, Snapshot
+from relake.systems.tables.table import Commit, Inventory, Merge, Snapshot, overtaken
 
 TRUSTED_FEATURES = {
     *("appendOnly", "invariants", "checkConstraints", "changeDataFeed", "generatedColumns"),
@@ -95,7 +95,9 @@ class DeltaRsTable:
             actions = list(
                 map(json.loads, filter(None, files.read(f"{self._log}/{name}").splitlines()))
             )
-            said = next((each["commitInfo"] for each in actions if "commitInfo" in each), {})
+            said: dict[str, Any] = next(
+                (each["commitInfo"] for each in actions if "commitInfo" in each), {}
+            )
             yield Commit(
                 int(name.removesuffix(".json")),
                 said.get("operation", ""),
@@ -114,7 +116,7 @@ class DeltaRsTable:
 
     def create(self, rows: DataFrame, layout: Layout, marker: str) -> None:
         files.make_folder(self.location)
-        with _racing():
+        with _racing(self.location):
             write_deltalake(
                 self._uri,
                 _streamed(rows, layout.columns),
@@ -124,7 +126,7 @@ class DeltaRsTable:
 
     def add_columns(self, columns: types.Struct, marker: str) -> None:
         fields = Schema.from_json(json.dumps(types.to_json(columns))).fields
-        with _racing():
+        with _racing(self.location):
             self._open().alter.add_columns(fields, commit_properties=_once(marker))
 
     def merge(self, merge: Merge, onto: Snapshot) -> None:
@@ -133,7 +135,7 @@ class DeltaRsTable:
         if not merge.effect.removes and not onto.annotated("delta.columnMapping.id"):
             # Keys that have no row need no scan.
             rows = _streamed(merge.source, onto.columns)
-            with _racing():
+            with _racing(self.location):
                 write_deltalake(table, rows, mode="append", commit_properties=_once(merge.marker))
             return
         keys = [".".join(["t", *map(sql.name, sql.path_of(key) or ())]) for key in layout.key]
@@ -142,7 +144,7 @@ class DeltaRsTable:
             on += f" and {bounds.condition(merge.effect.region, 't.', typed=False)}"
         values = {sql.name(column): f"s.{sql.name(column)}" for column in layout.columns.fields}
         source = _streamed(merge.source, frames.columns_of(merge.source))
-        with _racing():
+        with _racing(self.location):
             (
                 table.merge(source, on, "s", "t", commit_properties=_once(merge.marker))
                 .when_matched_delete(matching.does("delete", merge))
@@ -205,8 +207,9 @@ def _hidden_from_statistics(columns: types.Struct) -> dict[str, str]:
 
 def _streamed(rows: DataFrame, columns: types.Struct) -> pa.RecordBatchReader:
     """The rows as Sail produces them, so that they are never all in memory."""
-    client: Any = rows.sparkSession.client
-    plan = frames.only(rows, columns.fields)._plan.to_proto(client)
+    connected: Any = frames.only(rows, columns.fields)
+    client = connected.sparkSession.client
+    plan = connected._plan.to_proto(client)
     schema = arrow_schema(columns)
     parts = (part for part in client.to_table_as_iterator(plan, {}) if isinstance(part, pa.Table))
     batches = (batch for part in parts for batch in part.cast(schema).to_batches())
@@ -218,10 +221,10 @@ def _once(marker: str) -> CommitProperties:
 
 
 @contextmanager
-def _racing() -> Iterator[None]:
+def _racing(location: str) -> Iterator[None]:
     try:
         yield
     except DeltaError as error:
         if isinstance(error, CommitFailedError) or "already exists" in str(error):
-            raise Conflict("Another writer committed first.") from None
+            raise overtaken(location) from None
         raise

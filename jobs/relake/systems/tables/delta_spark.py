@@ -14,13 +14,12 @@ from pyspark.errors import AnalysisException, PySparkException
 from pyspark.sql import DataFrame, Row, SparkSession
 
 from relake.model import sql, types
-from relake.model.errors import Conflict, UsageError
+from relake.model.errors import UsageError
 from relake.model.receipt import Bound, Layout
 from relake.model.sink import is_catalog_name
 from relake.systems import frames
 from relake.systems.tables import bounds, matching
 from relake.systems.tables.table import (
-    ACTION,
     ACTION,
     PLANNED_HASHES,
     Commit,
@@ -28,12 +27,14 @@ from relake.systems.tables.table import (
     Merge,
     Snapshot,
     needs_column_mapping,
+    overtaken,
 )
 
 NOT_AS_PLANNED = "relake_row_is_not_as_planned"
 ABORT = f"raise_error('{NOT_AS_PLANNED}')"
 RACES = re.compile(
-    rf"] {NOT_AS_PLANNED}|DELTA_CONCURRENT|Concurrent\w+Exception|(Metadata|Protocol)ChangedException"
+    rf"] {NOT_AS_PLANNED}|DELTA_CONCURRENT|Concurrent\w+Exception"
+    "|(Metadata|Protocol)ChangedException"
     "|DELTA_PATH_EXISTS|TABLE_OR_VIEW_ALREADY_EXISTS|DELTA_(METADATA|PROTOCOL)_CHANGED"
 )
 ABSENT = re.compile(
@@ -176,12 +177,13 @@ class SparkTable:
         # Only a key cannot move, so only bounds on it are safe against a newer version.
         on_keys = [b for b in merge.effect.reach if b.column in map(sql.plain_name, layout.key)]
         moved = f"not coalesce(array_contains(s.{PLANNED_HASHES}, {merge.row_hash}), false)"
+        guard = f"if({_is_matched(merge)} and {moved}, {ABORT} is null, false)"
         assignments = ", ".join(f"{sql.name(column)} = s.{v}" for column, v in renamed.items())
         first, *rest = (f"s.{alias}" for alias in renamed.values())
         statement = f"""
             merge into {self._name} t using {view} s
             on {matching.same_key(merge, layout.key)} and {bounds.condition(on_keys, "t.")}
-            when matched and if({moved} and {_is_matched(merge)}, {ABORT} is null, false) then delete
+            when matched and {guard} then delete
             when matched and {matching.does("delete", merge)} then delete
             when matched and {matching.does("update", merge)} then update set {assignments}
             when not matched then insert ({", ".join(map(sql.name, renamed))})
@@ -207,7 +209,7 @@ class SparkTable:
                 yield
         except (PySparkException, Py4JError) as error:
             if RACES.search(str(error)):
-                raise Conflict("Another writer committed first.") from error
+                raise overtaken(self.location) from error
             raise
 
 

@@ -9,6 +9,7 @@ from typing import Any, Protocol
 from pyspark.sql import DataFrame
 
 from relake.model import types
+from relake.model.errors import Conflict
 from relake.model.receipt import Bound, Effect, Layout
 
 ACTION, PLANNED_HASHES, COPIES, KEYLESS = "_rl_action", "_rl_planned", "_rl_copies", "_rl_keyless"
@@ -45,6 +46,13 @@ class Snapshot:
     def has_required_nested_fields(self) -> bool:
         nested = json.dumps([each["type"] for each in self.schema["fields"]])
         return bool(re.search(r'"(nullable|containsNull|valueContainsNull)": false', nested))
+
+
+def overtaken(location: str) -> Conflict:
+    return Conflict(
+        f"Another writer keeps committing to {location} before this run can. Pause it or lengthen"
+        " its trigger, and run again."
+    )
 
 
 def needs_column_mapping(columns: types.Struct) -> bool:
