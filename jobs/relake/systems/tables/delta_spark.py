@@ -214,6 +214,9 @@ class SparkTable:
 
 
 def _is_matched(merge: Merge) -> str:
-    """Delta also evaluates a matched clause for rows of either side that matched nothing."""
+    """Delta also evaluates a matched clause for rows of either side that matched nothing.
+
+    `is not null` alone cannot tell: Spark folds it to true for a column that is never null.
+    """
     stored = sql.any_of(f"t.{sql.name(column)} is not null" for column in merge.layout.proven)
-    return f"s.{ACTION} is not null and {stored}"
+    return sql.all_of([f"s.{ACTION} != 'reinsert'", matching.same_key(merge, merge.layout.key), stored])
