@@ -151,6 +151,23 @@ def test_what_would_fail_or_lose_data_is_refused_before_any_write(lab):
     assert lab.version("first") is None
 
 
+def test_a_table_with_a_required_key_takes_inserts_beside_untouched_rows(lab):
+    schema = pa.schema(
+        [
+            ("event_id", pa.string()),
+            ("k", pa.string(), False),
+            ("v", pa.int64()),
+            ("status", pa.string()),
+        ]
+    )
+    lab.write("s", event("a", 1), event("bystander", 1), schema=schema)
+    lab.send(event("a", 2), event("new", 1))
+
+    lab.job(s=STATE).run("earliest")
+
+    assert lab.rows("s", "k", "v") == [("a", 2), ("bystander", 1), ("new", 1)]
+
+
 def test_values_that_fit_a_narrower_column_are_stored_exactly(lab, spark):
     nested = pa.struct([("Y", pa.int64()), ("x", pa.int64())])
     schema = pa.schema(

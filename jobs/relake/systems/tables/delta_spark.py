@@ -219,4 +219,6 @@ def _is_matched(merge: Merge) -> str:
     `is not null` alone cannot tell: Spark folds it to true for a column that is never null.
     """
     stored = sql.any_of(f"t.{sql.name(column)} is not null" for column in merge.layout.proven)
-    return sql.all_of([f"s.{ACTION} != 'reinsert'", matching.same_key(merge, merge.layout.key), stored])
+    return sql.all_of(
+        [f"s.{ACTION} != 'reinsert'", matching.same_key(merge, merge.layout.key), stored]
+    )
