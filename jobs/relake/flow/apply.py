@@ -7,7 +7,6 @@
 4. The job's memory moves with the last receipt, once every sink is proven.
 """
 
-import itertools
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
@@ -18,12 +17,12 @@ from relake.changes.changeset import ChangeSet
 from relake.changes.target import Target
 from relake.checks import proof
 from relake.flow.assess import require_plain_partitions
+from relake.flow.commits import followed_by, how_to_recover, own_commit, stands
 from relake.flow.run import Run, marker
 from relake.model import types
 from relake.model.errors import (
     Conflict,
     PassingTrouble,
-    Refused,
     RelakeError,
     Unfinished,
     Untrusted,
@@ -89,7 +88,7 @@ class Applier:
 
     def _is_rolled_back(self, name: str) -> bool:
         sink = self.receipt.sinks[name]
-        if not sink.committed or _stands(self.run, self.receipt, name):
+        if not sink.committed or stands(self.run, self.receipt, name):
             return False
         # The RESTORE may have been to a version that still has the commit in it.
         target = self._target(name)
@@ -116,10 +115,8 @@ class Applier:
 
     def _fits(self, name: str, target: Target) -> bool:
         sink, snapshot = self.receipt.sinks[name], target.snapshot
-        if not sink.writes or (target.version, snapshot and snapshot.id) == (
-            sink.before.version,
-            sink.table_id,
-        ):
+        as_planned = (sink.before.version, sink.table_id)
+        if not sink.writes or (target.version, snapshot and snapshot.id) == as_planned:
             return True
         if snapshot is None or snapshot.id != sink.table_id:
             return False
@@ -167,7 +164,7 @@ class Applier:
             sink, checks = proof.proven(name, sink, commit, previous, written)
         self.receipt = self.receipt.but(checks=(*self.receipt.checks, *checks))
         if failed := [check.name for check in checks if not check.passed]:
-            problem = _how_to_recover(name, sink, failed, commit, table)
+            problem = how_to_recover(name, sink, failed, commit, table)
             self._record(name, sink, status="unproven", problem=problem)
             raise Unproven(problem)
         self._record(name, sink)
@@ -180,7 +177,7 @@ class Applier:
             with self.run.engine.explaining():
                 yield
         except RelakeError as error:
-            if isinstance(error, PassingTrouble) or not _followed_by("VACUUM", commit, table):
+            if isinstance(error, PassingTrouble) or not followed_by("VACUUM", commit, table):
                 raise
             problem = (
                 f"Version {commit.version} of {table.location} cannot be proven, because a VACUUM"
@@ -237,53 +234,3 @@ class Applier:
     def _save(self, **changes: object) -> None:
         self.claim.confirm()
         self.receipt = self.run.workspace.save(self.receipt.but(**changes))
-
-
-def own_commit(table: Table, receipt: Receipt, name: str) -> Commit | None:
-    planned = receipt.sinks[name].before.version
-    newer = itertools.takewhile(lambda c: planned is None or c.version > planned, table.commits())
-    return next((commit for commit in newer if commit.marker == marker(receipt, name)), None)
-
-
-def refuse_while_unproven(run: Run) -> None:
-    """A scheduler's blind retry would otherwise succeed, and hide a damaged table."""
-    newest = next(iter(run.workspace.history()), None)
-    if newest is None or newest.status != "unproven":
-        return
-    receipt = run.workspace.read(newest)
-    failed = {check.sink for check in receipt.failed_checks}
-    doubted = (n for n, sink in receipt.sinks.items() if n in failed or sink.after is None)
-    if any(_stands(run, receipt, name) for name in doubted):
-        advice = " To keep the table's other commits, use `relake undo` instead." if failed else ""
-        raise Refused(f"Run {receipt.run} is still unproven. {receipt.problem}{advice}")
-
-
-def _stands(run: Run, receipt: Receipt, name: str) -> bool:
-    """Whether the run's commit is in the table's history, with no RESTORE since."""
-    table = run.engine.table(receipt.sinks[name].table)
-    commit = own_commit(table, receipt, name)
-    return commit is not None and not _followed_by("RESTORE", commit, table)
-
-
-def _since(commit: Commit, table: Table) -> Iterator[Commit]:
-    return itertools.takewhile(lambda each: each.version > commit.version, table.commits())
-
-
-def _followed_by(operation: str, commit: Commit, table: Table) -> bool:
-    return any(each.operation.startswith(operation) for each in _since(commit, table))
-
-
-def _how_to_recover(
-    name: str, sink: SinkReceipt, failed: list[str], commit: Commit, table: Table
-) -> str:
-    later = [str(each.version) for each in _since(commit, table)]
-    loses = (
-        f"also loses the later commits {', '.join(reversed(later))}"
-        if later
-        else "loses no other commit so far"
-    )
-    back = f"RESTORE it to version {commit.version - 1}" if commit.version else "remove the table"
-    return (
-        f"Version {commit.version} of {sink.table} is not what was predicted for {name}"
-        f" ({', '.join(failed)}). To recover, {back}, which {loses}; then run again."
-    )

@@ -11,7 +11,8 @@ from relake.changes.changeset import ChangeSet
 from relake.changes.target import Target
 from relake.flow import intake, undo
 from relake.flow.admission import admit
-from relake.flow.apply import Applier, refuse_while_unproven
+from relake.flow.apply import Applier
+from relake.flow.commits import refuse_while_unproven
 from relake.flow.plan import plan, replan
 from relake.flow.publish import check_publishing, publish
 from relake.flow.run import Run, marker
@@ -76,10 +77,8 @@ class Commands:
         return receipt.but(status="differs" if differs else "matches"), run.shelf
 
     def finish_interrupted(self, claim: Claim) -> Receipt | None:
-        newest = next(iter(self._workspace.history()), None)
-        if newest is None or newest.status != "interrupted":
-            return None
-        return self.apply(self._workspace.read(newest), claim)
+        unfinished = self._workspace.interrupted()
+        return unfinished and self.apply(unfinished, claim)
 
     def apply(self, receipt: Receipt, claim: Claim, just_planned: bool = False) -> Receipt:
         is_undo = receipt.action == "undo"
@@ -112,9 +111,9 @@ class Commands:
 
     def undo(self, draft: Receipt, named: str, claim: Claim | None) -> tuple[Receipt, Shelf]:
         """With no claim, only a preview."""
-        newest = next(map(self._workspace.read, self._workspace.history()), None)
-        if claim and newest and (newest.action, newest.status) == ("undo", "interrupted"):
-            return self.apply(newest, claim), self._run(newest).shelf
+        unfinished = self._workspace.interrupted()
+        if claim and unfinished and unfinished.action == "undo":
+            return self.apply(unfinished, claim), self._run(unfinished).shelf
         run = self._run(draft, scratch=claim is None)
         draft = self._here(draft).but(undoes=undo.runs_to_undo(run, named))
         if not draft.undoes:

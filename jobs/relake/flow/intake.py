@@ -13,6 +13,7 @@ from relake.checks.records import IS_EVENT, IS_TOMBSTONE
 from relake.decode.decoder import Decoder
 from relake.decode.formats import format_of
 from relake.model import sql
+from relake.model.errors import Refused
 from relake.model.job import Job
 from relake.model.range import Partition, Range
 from relake.model.records import AS_READ, BUCKET, CLASS, RAW, REASON, RECORD
@@ -100,7 +101,11 @@ def read(
         with shelf.engine.explaining():
             return shelf.spill(RECORDS, slices, Timed(decoder), decoder.schema)
 
-    records = patiently(once, job.retry_for)
+    try:
+        records = patiently(once, job.retry_for)
+    except Refused:
+        log.confirm(fixed.spans)  # to a reader, a recreated topic looks like retention
+        raise
     log.confirm(fixed.spans)
     return judging.for_expressions(records.rows)
 

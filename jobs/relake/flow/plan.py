@@ -4,31 +4,27 @@ import secrets
 from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 
 from relake.changes.changeset import ChangeSet
-from relake.changes.diff import Wanted, diff
-from relake.changes.names import AT
-from relake.changes.tally import tally
 from relake.checks import accounting, suites, table
 from relake.checks.records import IS_EVENT, rows_of
-from relake.flow import assess, memory, wanting
+from relake.flow import memory, wanting
 from relake.flow.admission import admit, masked_fields
+from relake.flow.compare import Planned, compared
 from relake.flow.intake import Intake, take_in
 from relake.flow.outside import Outside
 from relake.flow.run import Run
-from relake.model import sql
 from relake.model.coverage import advanced
 from relake.model.errors import Refused
-from relake.model.receipt import Check, Deletes, Memory, Receipt, SinkReceipt
+from relake.model.receipt import Memory, Receipt
 from relake.model.sink import upstream_of
 from relake.report import logs
 from relake.sinks import state
 from relake.sinks.binding import Binding
 from relake.sinks.rebuilt import Upstream
 from relake.systems import frames, progress
-from relake.systems.shelf import Shelf
 
 QUARANTINED = "quarantine"
 
@@ -88,19 +84,11 @@ def refusing(receipt: Receipt) -> Iterator[None]:
         raise
 
 
-@dataclass(frozen=True)
-class Planned:
-    sink: SinkReceipt
-    checks: list[Check]
-    deletes: Deletes | None
-    changes: ChangeSet
-
-
 def _plan_sinks(
     run: Run, receipt: Receipt, intake: Intake, bindings: Mapping[str, Binding]
 ) -> Receipt:
     shelf = run.shelf.within(f"plan-{secrets.token_hex(4)}")
-    done = {name: sink for name, sink in receipt.sinks.items() if sink.committed}
+    done = {name: sink for name, sink in receipt.sinks.items() if sink.after}
     past = run.workspace.memory()
     outside = Outside(run, receipt, intake.records, bindings, shelf.within("outside"))
     planned: dict[str, Planned] = {}
@@ -124,7 +112,7 @@ def _plan_sinks(
                 wanted, keys = wanting.from_the_range(binding, intake.accepted, own)
             if not wanted.never_stale:
                 wanted = replace(wanted, second_opinion=partial(outside.stale_keys, binding))
-            return _diffed(run, receipt, binding, wanted, keys, past, own)
+            return compared(run, receipt, binding, wanted, keys, past, own)
 
     with refusing(receipt), ThreadPoolExecutor(run.engine.side_by_side) as pool:
         for is_derived in (False, True):
@@ -155,65 +143,6 @@ def _plan_sinks(
     }
     deletes |= {name: each.deletes for name, each in planned.items() if each.deletes}
     return _remembering(run, receipt, intake, past.but(deletes=past.deletes | deletes))
-
-
-def _diffed(
-    run: Run,
-    receipt: Receipt,
-    binding: Binding,
-    wanted: Wanted,
-    keys: int,
-    past: Memory,
-    shelf: Shelf,
-) -> Planned:
-    name, target, writing = binding.name, binding.target, receipt.action == "run"
-    by_position = receipt.replace.get(name) == ""
-    known = past.deletes.get(name)
-    remembers = not upstream_of(binding.sink)
-    forgetting = receipt.range if by_position else ()
-    remembered = (
-        memory.remembered_deletes(name, known, wanted.rows, binding.layout, run.stored, forgetting)
-        if remembers
-        else None
-    )
-    wanted = replace(
-        wanted,
-        remembered=remembered,
-        replacing=memory.in_spans(f"{AT}.", receipt.range)
-        if by_position
-        else receipt.replace.get(name),
-        doubting=_older_than_the_log(receipt) if receipt.full else None,
-    )
-    if by_position and not binding.layout.positioned:
-        raise Refused(
-            f"sinks.{name}: the table has no `_kafka` column to tell which rows came from the"
-            f' range. Say which rows you mean: --replace {name}="SQL".'
-        )
-    changes = diff(wanted, target, shelf)
-    # Filling an empty table is no damage.
-    counted = tally(changes, keys, receipt.timeline if target.inventory.rows else None)
-    sink = assess.described(binding.sink.kind, changes, counted, target, shelf)
-    deletes = None
-    if writing:
-        assess.refuse_mass_removal(binding, counted, keys)
-        assess.refuse_unsafe_write(name, sink, changes, target, run.engine.name)
-        if remembers and (counted.new_deletes or known):
-            deletes = memory.deletes_after(
-                known, remembered, changes, bool(counted.new_deletes), by_position, shelf
-            )
-    sink, checks = assess.judged(binding, sink, changes, wanted.rows)
-    for scratch in ("wanted", "suspects", "held", "touched", "events-before", "events-after"):
-        shelf.drop(scratch)
-    return Planned(sink, checks, deletes, changes)
-
-
-def _older_than_the_log(receipt: Receipt) -> str:
-    """SQL for the rows whose records Kafka may have dropped, which can only be counted."""
-    trimmed = [span for span in receipt.range if span.start > 0 or span.compacted]
-    if not trimmed:
-        return "false"
-    kept = tuple(span for span in receipt.range if not span.compacted)
-    return f"not {sql.holds(memory.in_spans(f'{AT}.', kept))}"
 
 
 def _remembering(run: Run, receipt: Receipt, intake: Intake, past: Memory) -> Receipt:

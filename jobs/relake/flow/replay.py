@@ -103,7 +103,7 @@ class Replay:
             earlier = self._workspace.with_run_id(run_id) if run_id else None
             if earlier and earlier.status != "refused":
                 return self._result(self._apply(earlier.run, claim))
-            if any(entry.status == "interrupted" for entry in self._workspace.history()[:1]):
+            if self._workspace.interrupted():
                 self._on_an_engine(lambda commands: commands.finish_interrupted(claim), log)
             draft = self._draft(request, log, replace=replace, run_id=run_id, again=earlier)
 

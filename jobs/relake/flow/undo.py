@@ -10,7 +10,7 @@ from relake.changes.target import Target
 from relake.checks import table
 from relake.flow import assess, wanting
 from relake.flow.admission import admit
-from relake.flow.apply import own_commit
+from relake.flow.commits import own_commit
 from relake.flow.run import Run
 from relake.model.errors import Refused
 from relake.model.receipt import Receipt, SinkReceipt
@@ -50,7 +50,7 @@ def plan_undo(run: Run, receipt: Receipt) -> Receipt:
     bindings = admit(run.job, run.engine)
     for binding in bindings.values() if run.engine.name == "spark" else ():
         table.refuse_unsafe_log_store(binding)
-    sinks = {name: sink for name, sink in receipt.sinks.items() if sink.committed}
+    sinks = {name: sink for name, sink in receipt.sinks.items() if sink.after}
     for name, done in original.sinks.items():
         written = _was_written(run, original, name)
         own = shelf.within(f"sinks/{name}")

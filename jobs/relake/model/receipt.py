@@ -233,7 +233,6 @@ class Receipt(Part):
     unknown_fields: tuple[str, ...] = ()
     sinks: dict[str, SinkReceipt] = {}
     checks: tuple[Check, ...] = ()
-    notes: tuple[str, ...] = ()
     undoes: tuple[str, ...] = ()
     sequence: int = 0
     """The run's place in the job's history, from when it starts to write. Otherwise 0."""

@@ -37,7 +37,6 @@ def verdict(receipt: Receipt) -> str:
 
 
 def notes(receipt: Receipt) -> Iterator[str]:
-    yield from receipt.notes
     yield from (
         f"the log no longer has {gap}, and the run went on without it." for gap in receipt.gaps
     )

@@ -24,19 +24,14 @@ def intervals(before: DataFrame, after: DataFrame, binding: Binding) -> DataFram
     )
     stored = frames.having(binding.target.rows(), frames.only(first_known, things))
     stored = frames.beside(stored, first_known, things)
-    opening = order.newest(
-        stored.where(f"{start} <= {FIRST_KNOWN}"),
-        things,
-        AT,
-        [start],
-        [hashing.row_hash(layout.columns)],
-    )
+    content = hashing.row_hash(layout.columns)
+    opening = _highest(stored.where(f"{start} <= {FIRST_KNOWN}"), things, [start, content])
     before, after = (_from_events(rows, opening, binding) for rows in (before, after))
     given = superseding(before, after, layout)
 
     # Rows from before a key's first known event are only ever closed. Later ones must be given.
     others = frames.lacking(stored, frames.only(given, names.keys(layout)))
-    others = order.newest(others, names.keys(layout), AT, (), [hashing.row_hash(layout.columns)])
+    others = _highest(others, names.keys(layout), [content])
     is_earlier = f"{start} < {FIRST_KNOWN}"
     others = frames.extend(
         others.where(
@@ -51,6 +46,13 @@ def intervals(before: DataFrame, after: DataFrame, binding: Binding) -> DataFram
         },
     )
     return frames.stacked(given, others)
+
+
+def _highest(rows: DataFrame, by: list[str], terms: list[str]) -> DataFrame:
+    """Stored rows need no positions, and Sail cannot plan `order.newest` over these joins."""
+    best_first = ", ".join(f"{term} desc" for term in terms)
+    rank = f"row_number() over (partition by {', '.join(by)} order by {best_first})"
+    return frames.extend(rows, {order.RANK: rank}).where(f"{order.RANK} = 1").drop(order.RANK)
 
 
 def _bounds(binding: Binding) -> list[str]:

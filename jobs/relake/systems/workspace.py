@@ -69,6 +69,10 @@ class Workspace:
         """The applied runs that were not undone, newest first."""
         return (self.read(entry) for entry in self.history() if entry.status == "applied")
 
+    def interrupted(self) -> Receipt | None:
+        """The newest run that began to write, and is not finished."""
+        return next((self.read(e) for e in self.history() if e.status == "interrupted"), None)
+
     def memory(self) -> Memory:
         newest = next(self.applied(), None)
         return newest.memory if newest else Memory()
