@@ -26,9 +26,11 @@ Generated from the code by `python tests/docs/reference.py`.
 ## The job file
 
 - Relative paths start at the job file. Any path may be a URI.
-- `${NAME}` and `${NAME:-default}` come from the environment. An unset one with no default is an error.
+- `${NAME}` and `${NAME:-default}` come from the environment. An unset one with no
+  default is an error.
 - One value may stand for a list of one.
-- Expressions are Spark SQL. They see the event's fields and `_kafka`; a sink's `key` and `watermark` see its stored columns.
+- Expressions are Spark SQL. They see the event's fields and `_kafka`; a sink's `key` and
+  `watermark` see its stored columns.
 - Durations are written as `30s`, `15m`, `2h` or `7d`.
 """
 

@@ -18,7 +18,7 @@ from relake.systems.java import pyspark_jars
 from support import incident
 from support.cli import relake
 from support.kafka import eventually
-from support.servers import running
+from support.servers import QUICK_JAVA, running
 
 pytestmark = pytest.mark.slow
 
@@ -43,6 +43,7 @@ def spark_environment(folder, python, settings):
     lines = (f"{key} {value}\n" for key, value in (SMALL | settings).items())
     (folder / "spark-defaults.conf").write_text("".join(lines))
     return os.environ | {
+        **QUICK_JAVA,
         "PATH": f"{SPARK_HOME}/bin{os.pathsep}{os.environ['PATH']}",
         "PYSPARK_PYTHON": str(python),
         "SPARK_CONF_DIR": str(folder),
@@ -119,8 +120,8 @@ def test_counts_stay_exact_when_an_executor_is_killed_mid_read(tmp_path, job, br
     assert_exact(json.loads(receipt.read_text()), job)
 
 
-def test_a_spark_connect_server_runs_and_undoes_the_job(tmp_path, job):
-    port = free_port()
+def test_a_spark_connect_server_runs_and_undoes_the_job(tmp_path):
+    job, port = incident.incident(tmp_path / "job"), free_port()
     settings = DELTA | {
         "spark.master": "local[2]",
         "spark.driver.extraClassPath": os.pathsep.join(delta_jars()),

@@ -13,7 +13,7 @@ from relake.systems.broker import LOOPBACK, free_port
 from support import incident
 from support.cli import relake
 from support.kafka import eventually
-from support.servers import running
+from support.servers import QUICK_JAVA, running
 
 pytestmark = pytest.mark.slow
 
@@ -53,7 +53,7 @@ class Store:
         return f"s3://{prefix}"
 
     def relake(self, *arguments, **variables):
-        ran = relake(*arguments, "--json", env=os.environ | self.variables | variables)
+        ran = relake(*arguments, "--json", env=os.environ | QUICK_JAVA | self.variables | variables)
         assert SECRET not in ran.out + ran.err
         return ran
 

@@ -9,6 +9,9 @@ import psutil
 from relake.systems.broker import LOOPBACK
 from support.kafka import eventually
 
+QUICK_JAVA = {"JAVA_TOOL_OPTIONS": "-XX:TieredStopAtLevel=1"}
+"""A small job ends before the optimising compiler pays for itself."""
+
 
 @contextmanager
 def running(command, log, port=None, **options):
