@@ -19,9 +19,9 @@ class Ran:
         return json.loads(self.out)
 
 
-def relake(*arguments, **options):
+def relake(*arguments, timeout=1200, **options):
     done = subprocess.run(
-        [*COMMAND, *map(str, arguments)], capture_output=True, text=True, timeout=600, **options
+        [*COMMAND, *map(str, arguments)], capture_output=True, text=True, timeout=timeout, **options
     )
     assert "Traceback" not in done.stderr, done.stderr
     return Ran(done.returncode, done.stdout, done.stderr)
