@@ -127,9 +127,11 @@ def test_history_with_patches_converges_in_any_order(tmp_path_factory):
         assert stretches == [("A", "y", 1, 3), ("B", "y", 3, None)], order
 
 
-def test_a_history_sink_creates_its_table(lab):
+def test_a_history_sink_creates_its_table_and_adds_to_it(lab):
     lab.send(event("k", 1, "NEW"), event("k", 2, "PAID"))
+    job = lab.job(e=EVENTS, h=HISTORY)
 
-    lab.job(e=EVENTS, h=HISTORY).run("earliest")
+    job.run(0, 1)
+    job.run(1)
 
     assert lab.rows("h", *STRETCH) == [("k", "NEW", 1, 2, False), ("k", "PAID", 2, None, True)]
