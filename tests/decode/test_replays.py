@@ -108,6 +108,16 @@ def test_even_with_no_events_sink_the_stored_value_stays(lab):
     assert lab.rows("rows", "k", "name", "body") == [(1, "new", "large")]
 
 
+def test_an_update_leaves_its_neighbours_in_a_table_with_an_array(lab):
+    lab.send(*(change("c", {"k": k, "tags": []}, lsn=k) for k in (1, 2, 3)))
+    source = CHANGES | {"schema": {"k": "long", "tags": "array<string>"}}
+    job = lab.job(source, {"retry_for": "0"}, rows={"kind": "state", "key": "k"})
+    job.run("earliest")
+    lab.send(change("u", {"k": 2, "tags": ["new"]}, lsn=4))
+    job.run("last-run")
+    assert lab.rows("rows", "k", "tags") == [(1, []), (2, ["new"]), (3, [])]
+
+
 def test_a_truncate_refuses_the_run_until_it_is_ignored(lab):
     lab.send(change("c", {"k": 1}), change("t", None, lsn=2))
     with pytest.raises(Refused, match="TRUNCATE"):
