@@ -9,12 +9,15 @@ import psutil
 import pytest
 
 from relake.cli.stopping import GRACE_SECONDS
-from relake.systems.engines.workers import WORTH_A_POOL
+from relake.systems.engines.workers import WORTH_A_POOL, cores
 from support.cli import COMMAND
 from support.kafka import eventually
 from support.lab import EVENTS, STATE, event
 
 SLOW = pytest.mark.slow
+either_signal = pytest.mark.parametrize(
+    "how", [signal.SIGTERM, signal.SIGINT], ids=["SIGTERM", "Ctrl-C"]
+)
 
 
 def stopped(lab, step, how, *options, children=0):
@@ -34,7 +37,9 @@ def stopped(lab, step, how, *options, children=0):
                 run.kill()
         assert time.monotonic() - began < GRACE_SECONDS
         assert [child for child in family if is_alive(child)] == []
-        assert [json.loads(line) for line in run.stderr][-1]["exit_code"] == code
+        lines = list(run.stderr)
+        assert all(line.startswith(b"{") for line in lines), b"".join(lines).decode()
+        assert json.loads(lines[-1])["exit_code"] == code
     assert json.loads((lab.folder / "receipt.json").read_text())["error"]["exit_code"] == code
     assert not list((lab.folder / "workspace/claims").iterdir())
     return code
@@ -47,7 +52,7 @@ def is_alive(process):
         return False
 
 
-@pytest.mark.parametrize("how", [signal.SIGTERM, signal.SIGINT], ids=["SIGTERM", "Ctrl-C"])
+@either_signal
 @pytest.mark.parametrize("engine", ["embedded", pytest.param("spark", marks=SLOW)])
 def test_a_run_stopped_as_it_reads_writes_nothing(lab, how):
     lab.send(*(event(str(key), 1) for key in range(100)))
@@ -60,13 +65,16 @@ def test_a_run_stopped_as_it_reads_writes_nothing(lab, how):
     assert job.run("earliest", wait="0").sinks["state"].inserted == 100
 
 
-@pytest.mark.parametrize("how", [signal.SIGTERM, pytest.param(signal.SIGINT, marks=SLOW)])
+@pytest.mark.skipif(cores() == 1, reason="one core reads with no pool")
+@either_signal
 def test_reading_processes_end_with_the_run(embedded_lab, how):
     embedded_lab.send(event("a", 1))
     embedded_lab.ends[0] = WORTH_A_POOL
     embedded_lab.send(event("b", 1))
     embedded_lab.job(state=STATE)
-    assert stopped(embedded_lab, "Reading", how, "--rate", "0.01", children=2) == 75
+    two_trackers_and_a_worker = 3
+    options = ["--rate", "0.01"]
+    assert stopped(embedded_lab, "Reading", how, *options, children=two_trackers_and_a_worker) == 75
 
 
 @pytest.mark.parametrize("engine", ["embedded", pytest.param("spark", marks=SLOW)])

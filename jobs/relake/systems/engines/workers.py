@@ -8,7 +8,9 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
+from contextlib import contextmanager
 from functools import partial
+from multiprocessing import resource_tracker
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -59,7 +61,9 @@ def _in_processes(tasks: Sequence[Callable[[], int]], advance: progress.Advance)
 
     pool = ProcessPoolExecutor(min(cores(), len(tasks)), initializer=_begin, initargs=[os.getpid()])
     try:
-        for done in as_completed(map(pool.submit, tasks)):
+        with _ctrl_c_blocked():
+            pending = list(map(pool.submit, tasks))
+        for done in as_completed(pending):
             advance(done.result())
     except BrokenProcessPool:
         raise PassingTrouble("A reading process was killed, maybe for memory. Run again.") from None
@@ -73,6 +77,17 @@ class _NoPandas:
     def find_spec(self, name: str, *_: object, **__: object) -> None:
         if name == "pandas":
             raise ModuleNotFoundError(name)
+
+
+@contextmanager
+def _ctrl_c_blocked() -> Iterator[None]:
+    """Workers inherit the block. One that was interrupted as it started would print a traceback."""
+    resource_tracker.ensure_running()  # or it starts with the first worker, and lifts the block
+    found = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, found)
 
 
 def _begin(parent: int) -> None:
