@@ -53,9 +53,20 @@ ROW = st.fixed_dictionaries(
 )
 
 
-@settings(max_examples=2, phases=["generate"])
+def test_every_awkward_value_is_stored_alike(spark, tmp_path_factory):
+    choices = {name: [*AWKWARD[kind], None] for name, kind in FIELDS.items()}
+    rows = [{name: each[at % len(each)] for name, each in choices.items()} for at in range(40)]
+    assert_stored_alike(spark, tmp_path_factory, rows)
+
+
+@pytest.mark.slow
+@settings(max_examples=3, phases=["generate"])
 @given(rows=st.lists(ROW, min_size=40, max_size=40))
-def test_every_column_type_is_stored_alike(spark, tmp_path_factory, rows):
+def test_any_mix_of_awkward_values_is_stored_alike(spark, tmp_path_factory, rows):
+    assert_stored_alike(spark, tmp_path_factory, rows)
+
+
+def assert_stored_alike(spark, tmp_path_factory, rows):
     source = {"schema": {"k": "long", "v": "long", **FIELDS}}
     found, frames_ = [], []
     for first, second in (("embedded", "spark"), ("spark", "embedded")):

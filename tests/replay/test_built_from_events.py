@@ -2,7 +2,7 @@ from itertools import permutations
 
 import pytest
 
-from relake import Refused
+from relake import Refused, UsageError
 from support.lab import DELETING, EVENTS, SCHEMA, STATE, Lab, event, outcomes
 
 TOTALS = {"kind": "totals", "of": "e", "key": "k", "sums": {"total": "v", "events": "1"}}
@@ -92,6 +92,18 @@ def test_patches_give_each_column_its_newest_value(lab):
     assert lab.rows("nulls", "k", "v", "a", "b") == [("k", 2, "one", "one"), kept]
 
 
+def test_a_field_that_is_left_out_stays_so_under_a_new_name(lab):
+    lab.send({"event_id": "1", "k": "k", "v": 1, "a": "given"}, {"event_id": "2", "k": "k", "v": 2})
+    columns = {"event_id": "event_id", "k": "k", "v": "v", "renamed": "a"}
+    patched = STATE | {"of": "e", "partial": "absent"}
+    with pytest.raises(UsageError, match="Add `_absent: _absent`"):
+        lab.job(PATCHES, e=EVENTS | {"columns": columns}, s=patched).run("earliest")
+
+    lab.job(PATCHES, e=EVENTS | {"columns": columns | {"_absent": "_absent"}}, s=patched).run(0)
+
+    assert lab.rows("s", "v", "renamed") == [(2, "given")]
+
+
 def test_a_late_event_splits_an_interval_and_a_delete_closes_one(lab):
     earlier = event("k", 1, "IMPORTED") | {"valid_from": 1, "valid_to": None, "is_current": True}
     closed = event("k", 0, "ANCIENT") | {"valid_from": 0, "valid_to": 1, "is_current": False}
@@ -135,3 +147,15 @@ def test_a_history_sink_creates_its_table_and_adds_to_it(lab):
     job.run(1)
 
     assert lab.rows("h", *STRETCH) == [("k", "NEW", 1, 2, False), ("k", "PAID", 2, None, True)]
+
+
+def test_a_repeat_does_not_win_a_tie_in_the_run_that_stores_it(embedded_lab):
+    lab = embedded_lab
+    lab.send(event("k", 1, "FIRST"), event("k", 1, "LAST"), event("k", 1, "FIRST"))
+    lab.write("e", event("k", 1, "LAST"))
+    job = lab.job(e=EVENTS, s=STATE | {"of": "e"})
+
+    job.run(2)
+
+    assert lab.rows("s") == [("k", 1, "LAST")]
+    assert job.verify(2).status == "matches"

@@ -12,7 +12,7 @@ from relake.checks.trusted_tables import require_trusted_table
 from relake.model import sql, types
 from relake.model.errors import Untrusted, UsageError
 from relake.model.job import Job
-from relake.model.records import record_schema
+from relake.model.records import ABSENT, record_schema
 from relake.model.sink import HistorySink, ShapedSink, Sink, TotalsSink, upstream_of
 from relake.sinks.binding import Binding, bind
 from relake.systems import frames
@@ -37,6 +37,11 @@ def admit(
         if upstream := bindings.get(upstream_of(sink) or ""):
             events = upstream.as_events(upstream.rows(records))
             masked = {column.lower() for column in upstream.layout.masked}
+            if getattr(sink, "partial", None) == "absent" and ABSENT not in events.columns:
+                raise UsageError(
+                    f"sinks.{name}: `partial: absent` needs to know which fields an event left"
+                    f" out. Add `_absent: _absent` to the columns of {upstream.name!r}."
+                )
         if embedded and isinstance(sink, ShapedSink) and sink.transform:
             raise Untrusted(f"sinks.{name} has a Python transform")
         _admit_all(expressions.of_sink(name, sink), events, embedded)

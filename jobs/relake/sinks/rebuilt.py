@@ -53,7 +53,9 @@ class Upstream:
         """Events that were stored with no position take the one that `known` has for them."""
         keys = names.keys(self.binding.layout)
         places = frames.select(known, frames.as_they_are(keys) | {"_rl_place": AT})
-        filled = {AT: f"coalesce({AT}, _rl_place)"}
+        # A position that the table will not store must not count, or the next run would differ.
+        first, second = (AT, "_rl_place") if self.binding.layout.positioned else ("_rl_place", AT)
+        filled = {AT: f"coalesce({first}, {second})"}
         return frames.select(
             frames.beside(events, places, keys), frames.as_they_are(events.columns) | filled
         )

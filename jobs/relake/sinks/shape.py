@@ -9,7 +9,7 @@ from relake.changes.names import AT, DELETE, FLAGGED, stamp
 from relake.model import sql, types
 from relake.model.errors import UsageError
 from relake.model.records import ABSENT, BUCKET, KAFKA, POSITION, RECORD
-from relake.model.sink import HistorySink, ShapedSink, Sink, StateSink, TotalsSink
+from relake.model.sink import EventsSink, HistorySink, ShapedSink, Sink, StateSink, TotalsSink
 from relake.systems import frames
 
 GIVEN = "_rl_given_"
@@ -75,6 +75,8 @@ def shaped(events: DataFrame, sink: Sink) -> DataFrame:
     else:
         columns = dict(column_expressions(sink, fields_of(events)))
         extra |= _given(columns, sink, events)
+        if isinstance(sink, EventsSink) and sink.columns:
+            columns |= _absent_by_column(columns, events)
     flag = sink.deleted_column if isinstance(sink, StateSink) else None
     if flag:
         columns[flag] = carried[DELETE]
@@ -93,14 +95,23 @@ def _given(columns: Mapping[str, str], sink: Sink, events: DataFrame) -> dict[st
         return {GIVEN + c: f"{sql.enclosed(value)} is not null" for c, value in columns.items()}
     if ABSENT not in events.columns:
         return {}
-    return {
-        GIVEN + column: sql.all_of(
-            f"not coalesce(array_contains({ABSENT}, {sql.text(field)}), false)"
-            for field in fields_of(events)
-            if field.lower() in sql.names_in(value)
-        )
-        for column, value in columns.items()
-    }
+    return {GIVEN + column: _is_given(value, events) for column, value in columns.items()}
+
+
+def _is_given(expression: str, events: DataFrame) -> str:
+    return sql.all_of(
+        f"not coalesce(array_contains({ABSENT}, {sql.text(field)}), false)"
+        for field in fields_of(events)
+        if field.lower() in sql.names_in(expression)
+    )
+
+
+def _absent_by_column(columns: Mapping[str, str], events: DataFrame) -> dict[str, str]:
+    """Where an events sink renames fields, its `_absent` has to use the new names."""
+    if sql.plain_name(columns.get(ABSENT, "")) != ABSENT:
+        return {}
+    names = (f"if({_is_given(v, events)}, null, {sql.text(c)})" for c, v in columns.items())
+    return {ABSENT: f"array_compact(array({', '.join(names)}))"}
 
 
 def _transformed(events: DataFrame, named: str, carried: Mapping[str, str]) -> DataFrame:

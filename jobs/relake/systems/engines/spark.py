@@ -22,6 +22,8 @@ from relake.systems.tables.delta_spark import SparkTable, for_spark, with_settin
 SETTINGS = {
     "spark.sql.ansi.enabled": "true",
     "spark.sql.caseSensitive": "false",
+    # Inferring constraints through a diff's many aliases takes longer than running it.
+    "spark.sql.constraintPropagation.enabled": "false",
     # Other readers take the default, INT96, for a time with no zone.
     "spark.sql.parquet.outputTimestampType": "TIMESTAMP_MICROS",
     "spark.sql.parquet.datetimeRebaseModeInRead": "CORRECTED",

@@ -20,7 +20,7 @@ Rule = Callable[[types.Type, Kinds], bool]
 """Given the result's type and the operands' types."""
 
 FUNCTIONS = {
-    *("coalesce", "nvl", "ifnull", "nullif", "if", "greatest", "least", "cast", "try_cast", "abs"),
+    *("coalesce", "nullif", "if", "greatest", "least", "cast", "try_cast", "abs"),
     *("lower", "upper", "trim", "length", "concat", "concat_ws", "substring", "substr", "replace"),
     *("startswith", "endswith", "md5", "to_date", "year", "month", "day", "hour", "date_trunc"),
     *("size", "current_timestamp", "now", "count", "count_if", "sum", "min", "max"),
@@ -146,7 +146,8 @@ def _steps(node: exp.Expr) -> list[tuple[exp.Expr, list[exp.Expr]]]:
     if isinstance(node, exp.Literal) and "\\" in node.name:
         raise Untrusted("a backslash in a text literal is not on the trusted list")
     negative = isinstance(node, exp.Neg) and isinstance(node.this, exp.Literal)
-    if negative or isinstance(node, exp.Column | exp.Literal | exp.Null | exp.Boolean):
+    is_now = isinstance(node, exp.Anonymous) and node.name.lower() == "now"
+    if negative or is_now or isinstance(node, exp.Column | exp.Literal | exp.Null | exp.Boolean):
         return []
     operands = list(_operands(node))
     return [(node, operands), *(step for operand in operands for step in _steps(operand))]

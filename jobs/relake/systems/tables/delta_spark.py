@@ -30,6 +30,7 @@ from relake.systems.tables.table import (
     overtaken,
 )
 
+COLUMN_MAPPING = "delta.columnMapping.mode"
 NOT_AS_PLANNED = "relake_row_is_not_as_planned"
 ABORT = f"raise_error('{NOT_AS_PLANNED}')"
 RACES = re.compile(
@@ -147,14 +148,24 @@ class SparkTable:
         return list(bounds.from_measures(columns, found))
 
     def create(self, rows: DataFrame, layout: Layout, marker: str) -> None:
-        writer = frames.only(rows, layout.columns.fields).write.format("delta")
-        if layout.partition_by:
-            writer = writer.partitionBy(*layout.partition_by)
-        if layout.cluster_by:
-            writer = writer.clusterBy(*layout.cluster_by)
-        if needs_column_mapping(layout.columns):
-            writer = writer.option("delta.columnMapping.mode", "name")
+        rows = frames.only(rows, layout.columns.fields)
+        mapping = "name" if needs_column_mapping(layout.columns) else None
         with self._committing(marker):
+            if layout.cluster_by:
+                # A DataFrame writer that is given a path ignores `clusterBy`.
+                with self._view(rows) as view:
+                    self._spark.sql(
+                        f"create table {self._name} using delta"
+                        f" cluster by ({', '.join(map(sql.name, layout.cluster_by))})"
+                        f" tblproperties ('{COLUMN_MAPPING}' = '{mapping or 'none'}')"
+                        f" as select * from {view}"
+                    ).collect()
+                return
+            writer = rows.write.format("delta")
+            if layout.partition_by:
+                writer = writer.partitionBy(*layout.partition_by)
+            if mapping:
+                writer = writer.option(COLUMN_MAPPING, mapping)
             if self._in_catalog:
                 writer.saveAsTable(self._name)
             else:
@@ -167,7 +178,7 @@ class SparkTable:
 
     def merge(self, merge: Merge, onto: Snapshot) -> None:
         """Spark has no conditional commit, so the MERGE itself fails on a row that has moved."""
-        layout, view = merge.layout, f"relake_{uuid.uuid4().hex}"
+        layout = merge.layout
         # The source's columns go by other names, so that a bare name means the target's.
         stored = [column for column in layout.columns.fields if column not in layout.generated]
         renamed = {column: f"_rl_value{number}" for number, column in enumerate(stored)}
@@ -180,8 +191,7 @@ class SparkTable:
         guard = f"if({_is_matched(merge)} and {moved}, {ABORT} is null, false)"
         assignments = ", ".join(f"{sql.name(column)} = s.{v}" for column, v in renamed.items())
         first, *rest = (f"s.{alias}" for alias in renamed.values())
-        statement = f"""
-            merge into {self._name} t using {view} s
+        clauses = f"""
             on {matching.same_key(merge, layout.key)} and {bounds.condition(on_keys, "t.")}
             when matched and {guard} then delete
             when matched and {matching.does("delete", merge)} then delete
@@ -189,12 +199,17 @@ class SparkTable:
             when not matched then insert ({", ".join(map(sql.name, renamed))})
                 values ({", ".join([f"if({matching.INSERTS}, {first}, {ABORT})", *rest])})
         """
-        source.createOrReplaceTempView(view)
+        with self._view(source) as view, self._committing(merge.marker):
+            self._spark.sql(f"merge into {self._name} t using {view} s {clauses}").collect()
+
+    @contextmanager
+    def _view(self, rows: DataFrame) -> Iterator[str]:
+        name = f"relake_{uuid.uuid4().hex}"
+        rows.createOrReplaceTempView(name)
         try:
-            with self._committing(merge.marker):
-                self._spark.sql(statement).collect()
+            yield name
         finally:
-            self._spark.catalog.dropTempView(view)
+            self._spark.catalog.dropTempView(name)
 
     @contextmanager
     def _committing(self, marker: str) -> Iterator[None]:
