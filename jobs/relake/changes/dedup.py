@@ -5,30 +5,47 @@ from collections.abc import Sequence
 from pyspark.sql import DataFrame
 
 from relake.changes import hashing, order
+from relake.changes.names import AT
 from relake.model import types
-from relake.model.records import KAFKA, RECORD
+from relake.model.records import KAFKA, PLACE, RECORD
 from relake.systems import frames
 
+ID = "_rl_id"
 CORRECTED = "_rl_corrected"
 """True for one loser of each id whose copies differ."""
 POSITION_AS_ID = tuple(f"{KAFKA}.{part}" for part in ("topic", "topic_id", "partition", "offset"))
 
 
-def duplicates(events: DataFrame, identity: Sequence[str], fields: types.Struct) -> DataFrame:
-    """The copies that lose. If all of an id's copies are alike the first stands, else the last."""
-    ids = {f"_rl_id{number}": part for number, part in enumerate(identity or POSITION_AS_ID)}
-    by = list(ids)
+def copies(events: DataFrame, identity: Sequence[str], fields: types.Struct) -> DataFrame:
+    """Each event whose id repeats: its id, position, and a hash of its content."""
+    ids = {f"{ID}{number}": part for number, part in enumerate(identity or POSITION_AS_ID)}
     events = frames.extend(events, ids)
     # Few ids repeat, and a hash finds them sooner than the ids would. Ranking is by the ids.
-    events = frames.extend(events, {"_rl_id": hashing.row_hash(frames.columns_of(events), by)})
-    counts = frames.grouped(events, ["_rl_id"], {"copies": "count(*)"})
-    copies = frames.select(
-        frames.having(events, counts.where("copies > 1").select("_rl_id")),
-        frames.as_they_are([*by, RECORD, KAFKA]) | {"content": hashing.row_hash(fields)},
+    events = frames.extend(events, {"_rl_hashed": hashing.row_hash(frames.columns_of(events), ids)})
+    counts = frames.grouped(events, ["_rl_hashed"], {"copies": "count(*)"})
+    return frames.select(
+        frames.having(events, counts.where("copies > 1").select("_rl_hashed")),
+        frames.as_they_are([*ids, RECORD]) | {AT: PLACE, "content": hashing.row_hash(fields)},
     )
-    of_id = f"over (partition by {', '.join(by)})"
-    copies = frames.extend(copies, {"alike": f"min(content) {of_id} = max(content) {of_id}"})
+
+
+def losers(copies: DataFrame) -> DataFrame:
+    """If all of an id's copies are alike the first stands, and otherwise the last."""
+    by = [column for column in copies.columns if column.startswith(ID)]
+    partition = f"xxhash64({AT}.topic, {AT}.partition)"
+    summary = {
+        "alike": "min(content) = max(content)",
+        "in_order": f"min({partition}) = max({partition}) and max({AT}.attempt) = 0",
+        "first": f"min_by({RECORD}, {AT}.offset)",
+        "last": f"max_by({RECORD}, {AT}.offset)",
+    }
+    copies = frames.beside(copies, frames.grouped(copies, by, summary), by)
+    # Ranking is slow, and copies that were read in order from one partition need none.
+    plain = copies.where(f"in_order and {RECORD} != if(alike, `first`, `last`)")
+    plain = frames.extend(plain, {CORRECTED: f"not alike and {RECORD} = `first`"})
+    ranked = copies.where("not in_order")
     for direction, rank in (("asc", "from_first"), ("desc", "from_last")):
-        copies = order.ranked(copies, by, KAFKA, direction=direction, rank=rank, ties=[RECORD])
-    losers = copies.where("if(alike, from_first, from_last) > 1")
-    return frames.select(losers, {RECORD: RECORD, CORRECTED: "not alike and from_last = 2"})
+        ranked = order.ranked(ranked, by, AT, direction=direction, rank=rank, ties=[RECORD])
+    ranked = ranked.where("if(alike, from_first, from_last) > 1")
+    ranked = frames.extend(ranked, {CORRECTED: "not alike and from_last = 2"})
+    return frames.stacked(*(frames.only(rows, [RECORD, CORRECTED]) for rows in (plain, ranked)))

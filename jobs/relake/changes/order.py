@@ -45,16 +45,17 @@ def newest(
     rows: DataFrame, by: Sequence[str], at: str, marks: Sequence[str], ties: Sequence[str] = ()
 ) -> DataFrame:
     """Each group's winner: the highest watermark, and on a tie the later record."""
-    # Sorting is the slow part, so an aggregate first drops the rows that cannot win.
+    return ranked(rows, by, at, marks, ties=ties).where(f"{RANK} = 1").drop(RANK)
+
+
+def contenders(rows: DataFrame, by: Sequence[str], at: str, marks: Sequence[str]) -> DataFrame:
+    """Without most rows that cannot win. An aggregate finds them far sooner than ranking does."""
     if marks:
-        contenders = frames.having(rows, frames.grouped(rows, by, {marks[0]: f"max({marks[0]})"}))
-    else:
-        place = {f"_rl_{part}": f"{at}.{part}" for part in (*PARTITION, "offset")}
-        placed = frames.extend(rows, place)
-        last = frames.grouped(placed, [*by, *list(place)[:-1]], {"_rl_offset": "max(_rl_offset)"})
-        contenders = frames.having(placed, last).drop(*place)
-    winners = ranked(contenders, by, at, marks, ties=ties).where(f"{RANK} = 1")
-    return winners.drop(RANK)
+        return frames.having(rows, frames.grouped(rows, by, {marks[0]: f"max({marks[0]})"}))
+    place = {f"_rl_{part}": f"{at}.{part}" for part in (*PARTITION, "offset")}
+    placed = frames.extend(rows, place)
+    last = frames.grouped(placed, [*by, *list(place)[:-1]], {"_rl_offset": "max(_rl_offset)"})
+    return frames.having(placed, last).drop(*place)
 
 
 def greater(ones: Sequence[str], others: Sequence[str], on_a_tie: str = "false") -> str:

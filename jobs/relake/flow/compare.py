@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 
-from relake.changes.changeset import ChangeSet
+from relake.changes.changeset import BEFORE, DECIDED, ChangeSet
 from relake.changes.diff import Wanted, diff
 from relake.changes.names import AT
 from relake.changes.tally import tally
@@ -69,8 +69,7 @@ def compared(
                 known, remembered, changes, bool(counted.new_deletes), by_position, shelf
             )
     sink, checks = assess.judged(binding, sink, changes, wanted.rows)
-    for scratch in ("wanted", "suspects", "held", "touched", "events-before", "events-after"):
-        shelf.drop(scratch)
+    shelf.drop_all_but(BEFORE, DECIDED)
     return Planned(sink, checks, deletes, changes)
 
 

@@ -72,8 +72,10 @@ def take_in(
     records = read(job, fixed, log, shelf, rate, narrowing)
     with progress.step("Checking and deduplicating"):
         rejected = shelf.save(REJECTED, judging.rejected(records, job, bindings, narrowing))
-        losers = duplicates_in(passing(records, rejected), job)
-        return Intake(records, rejected, shelf.save(DUPLICATES, losers))
+        losers = dedup.losers(shelf.save("copies", copies_in(passing(records, rejected), job)).rows)
+        duplicates = shelf.save(DUPLICATES, losers)
+        shelf.drop("copies")
+        return Intake(records, rejected, duplicates)
 
 
 def read(
@@ -123,5 +125,5 @@ def without(records: DataFrame, dropped: Saved) -> DataFrame:
     return frames.lacking(records, dropped.rows.select(RECORD)) if dropped.count else records
 
 
-def duplicates_in(records: DataFrame, job: Job) -> DataFrame:
-    return dedup.duplicates(records.where(IS_EVENT), job.source.identity, job.source.event_schema)
+def copies_in(records: DataFrame, job: Job) -> DataFrame:
+    return dedup.copies(records.where(IS_EVENT), job.source.identity, job.source.event_schema)

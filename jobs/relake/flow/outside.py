@@ -7,7 +7,7 @@ from functools import cached_property
 
 from pyspark.sql import DataFrame
 
-from relake.changes import hashing, names, order
+from relake.changes import dedup, hashing, names, order
 from relake.changes.names import AT, DELETE, HASH, OUTCOME
 from relake.changes.outcomes import TIED, held
 from relake.checks import records as judging
@@ -93,7 +93,7 @@ class Outside:
             rows = frames.having(judging.rows_of(records, binding, self._bindings), keys)
             theirs = frames.having(records, rows.select(RECORD).distinct())
             records = self._shelf.save(f"{binding.name}-{uuid.uuid4().hex[:8]}", theirs).rows
-        losers = intake.duplicates_in(records, self._run.job).select(RECORD)
+        losers = dedup.losers(intake.copies_in(records, self._run.job)).select(RECORD)
         return judging.rows_of(frames.lacking(records, losers), binding, self._bindings)
 
     def _part(self, part: str) -> DataFrame:

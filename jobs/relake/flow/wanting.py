@@ -20,10 +20,9 @@ def from_the_range(binding: Binding, accepted: DataFrame, shelf: Shelf) -> tuple
     events = accepted if takes_tombstones(binding.sink) else accepted.where(IS_EVENT)
     refuse_lossy_casts(binding, shape.shaped(events, binding.sink))
     rows = binding.rows(events)
-    if state.is_one_for_each_key(binding):
-        return Wanted(rows), rows.count()
-    saved = shelf.save("wanted", state.winners(rows, binding))
-    return Wanted(saved.rows, moves_forward=isinstance(binding.sink, StateSink)), saved.count
+    if not state.is_one_for_each_key(binding):
+        rows = state.winners(rows, binding, shelf)
+    return Wanted(rows, moves_forward=isinstance(binding.sink, StateSink)), rows.count()
 
 
 def from_an_events_sink(

@@ -8,13 +8,12 @@ from pyspark.sql import DataFrame
 from relake.changes.names import AT, DELETE, FLAGGED, stamp
 from relake.model import sql, types
 from relake.model.errors import UsageError
-from relake.model.records import ABSENT, BUCKET, KAFKA, POSITION, RECORD
+from relake.model.records import ABSENT, BUCKET, KAFKA, PLACE, RECORD
 from relake.model.sink import EventsSink, HistorySink, ShapedSink, Sink, StateSink, TotalsSink
 from relake.systems import frames
 
 GIVEN = "_rl_given_"
 """Before a column's name: whether a patch gives that column."""
-PLACE = ", ".join(f"'{part}', {KAFKA}.{part}" for part in POSITION.fields)
 
 
 def fields_of(events: DataFrame) -> list[str]:
@@ -84,7 +83,7 @@ def shaped(events: DataFrame, sink: Sink) -> DataFrame:
         columns[sink.valid_from] = sink.effective_at
     for when, stamps in (("insert", sink.on_insert), ("update", sink.on_update)):
         extra |= {stamp(when, column): value for column, value in stamps.items()}
-    at = f"if({KAFKA}.offset is null, null, named_struct({PLACE}))"
+    at = f"if({KAFKA}.offset is null, null, {PLACE})"
     return frames.select(events, columns | extra | carried | {AT: at, FLAGGED: "false"})
 
 

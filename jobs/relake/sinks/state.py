@@ -9,6 +9,7 @@ from relake.model.sink import EventsSink, StateSink
 from relake.sinks.binding import Binding
 from relake.sinks.shape import GIVEN
 from relake.systems import frames
+from relake.systems.shelf import Shelf
 
 
 def is_one_for_each_key(binding: Binding) -> bool:
@@ -17,8 +18,10 @@ def is_one_for_each_key(binding: Binding) -> bool:
     return isinstance(sink, EventsSink) and not (sink.key or sink.transform)
 
 
-def winners(rows: DataFrame, binding: Binding) -> DataFrame:
+def winners(rows: DataFrame, binding: Binding, shelf: Shelf | None = None) -> DataFrame:
+    """With a shelf to save its steps on, only the keys that tie are ranked."""
     layout, sink = binding.layout, binding.sink
+    keys, marks = names.keys(layout), names.marks(layout)
     # One record may give a key two rows, and the same one must win on every run.
     ties = [hashing.row_hash(layout.columns, layout.compared)]
     ordering = set().union(*map(sql.names_in, (*layout.key, *layout.watermark)))
@@ -27,8 +30,18 @@ def winners(rows: DataFrame, binding: Binding) -> DataFrame:
     ]
     if patchable:
         rows = _patched(rows, patchable, ties, binding)
+        rows = shelf.save("wanted", rows).rows if shelf else rows
+    elif shelf is None:
+        rows = order.newest(rows, keys, AT, marks, ties)
     else:
-        rows = order.newest(rows, names.keys(layout), AT, names.marks(layout), ties)
+        rows = shelf.save("contenders", order.contenders(rows, keys, AT, marks)).rows
+        counts = frames.grouped(rows, keys, {"_rl_rows": "count(*)"})
+        tied = shelf.save("tied", frames.only(counts.where("_rl_rows > 1"), keys))
+        if tied.count:
+            settled = order.newest(frames.having(rows, tied.rows), keys, AT, marks, ties)
+            rows = shelf.save(
+                "wanted", frames.stacked(frames.lacking(rows, tied.rows), settled)
+            ).rows
     if isinstance(sink, StateSink) and sink.deleted_column:
         rows = frames.extend(rows, {FLAGGED: DELETE, DELETE: "false"})
     return rows

@@ -142,13 +142,6 @@ class Draft:
             while column != field and column.lower() in map(str.lower, (*fields, *columns)):
                 column += "_"
             columns[column] = expression_for(field)
-        renamed = [
-            (f"name = {sql.text(field)}", sql.text(column))
-            for field, column in zip(fields, columns, strict=True)
-            if field != column
-        ]
-        if renamed and ABSENT in columns:
-            columns[ABSENT] = f"transform({ABSENT}, name -> {sql.first_of(renamed, 'name')})"
         return columns
 
     def _check_keeps_the_id(self, table: Existing) -> None:

@@ -69,6 +69,11 @@ class Shelf:
     def drop(self, name: str) -> None:
         files.remove(self._location(name))
 
+    def drop_all_but(self, *kept: str) -> None:
+        for folder in files.listing(self._location("")):
+            if folder.base_name not in kept:
+                self.drop(folder.base_name)
+
     def _location(self, name: str) -> str:
         return f"{self.root}/{self.name_of(name)}"
 

@@ -52,6 +52,8 @@ def session() -> SparkSession:
         _, port = cast(tuple[str, int], server.listening_address)
         # With the listener gone there is no reconnecting, so the channel must never idle out.
         options = [("grpc.client_idle_timeout_ms", NEVER), ("grpc.enable_http_proxy", 0)]
+        # Sail would gzip its answers, which takes four times as long as writing them to a table.
+        options.append(("grpc.compression_enabled_algorithms_bitset", 1))
         spark = ConnectSession(DefaultChannelBuilder(f"sc://{LOOPBACK}:{port}", options))
         spark.client.disable_reattachable_execute()
         spark.client.set_retry_policies([])

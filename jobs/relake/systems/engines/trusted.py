@@ -102,7 +102,7 @@ RULES: dict[tuple[type[exp.Expr], ...], Rule] = {
     (exp.Coalesce, exp.If, exp.Case): _one_result,
     (exp.Add, exp.Sub, exp.Mul, exp.Neg, exp.Abs): _exact,
     (exp.Sum,): _summable,
-    (exp.Cast, exp.TryCast): _castable,
+    (exp.TryCast,): _castable,  # sqlglot reads both of Spark's casts as this
     (exp.Lower, exp.Upper, exp.Trim, exp.Length, exp.Concat, exp.ConcatWs, exp.DPipe): _on(
         "string"
     ),
