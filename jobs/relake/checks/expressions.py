@@ -74,7 +74,7 @@ def admit(written: Written, over: DataFrame, embedded: bool) -> types.Type:
     try:
         kind = frames.columns_of(frames.select(over, {"value": expression})).fields["value"]
     except PySparkException as error:
-        _refuse_unknown(key, sql.path_of(expression) or [], over)
+        _refuse_unknown_columns(written, over)
         if isinstance(error, AnalysisException) or not embedded:
             raise UsageError(f"{key}: `{expression}` cannot be used: {gist(error)}.") from None
         raise Untrusted(f"{key}: the embedded engine cannot analyse `{expression}`") from None
@@ -84,27 +84,29 @@ def admit(written: Written, over: DataFrame, embedded: bool) -> types.Type:
 
 
 def _admit_to_embedded(written: Written, over: DataFrame) -> None:
-    import sqlglot
-
     from relake.systems.engines import trusted
 
     try:
         trusted.require(written.sql, over)
     except Untrusted as error:
-        # A misspelt column is no reason to start Spark.
-        with suppress(sqlglot.errors.SqlglotError):
-            tree = sqlglot.parse_one(written.sql, dialect="spark")
-            for column in () if "->" in written.sql else tree.find_all(sqlglot.exp.Column):
-                _refuse_unknown(written.key, [part.name for part in column.parts], over)
+        _refuse_unknown_columns(written, over)  # a misspelling is no reason to start Spark
         raise Untrusted(f"{written.key}: {error}") from None
 
 
-def _refuse_unknown(key: str, path: list[str], over: DataFrame) -> None:
+def _refuse_unknown_columns(written: Written, over: DataFrame) -> None:
+    import sqlglot
+
+    named = []
+    with suppress(sqlglot.errors.SqlglotError):
+        tree = sqlglot.parse_one(written.sql, dialect="spark")
+        if not tree.find(sqlglot.exp.Lambda):
+            named = [column.parts[0].name for column in tree.find_all(sqlglot.exp.Column)]
     known = [column for column in over.columns if not column.startswith("_rl_")]
-    if path and path[0].lower() not in map(str.lower, known):
-        nearest = difflib.get_close_matches(path[0], known, n=1)
-        advice = f"Did you mean `{nearest[0]}`?" if nearest else f"It sees: {', '.join(known)}."
-        raise UsageError(f"{key}: there is no column `{path[0]}` here. {advice}")
+    for name in named:
+        if name.lower() not in map(str.lower, known):
+            nearest = difflib.get_close_matches(name, known, n=1)
+            advice = f"Did you mean `{nearest[0]}`?" if nearest else f"It sees {', '.join(known)}."
+            raise UsageError(f"{written.key}: there is no column `{name}` here. {advice}")
 
 
 def _is_one_expression(expression: str) -> bool:
