@@ -39,7 +39,7 @@ def diff(wanted: Wanted, target: Target, shelf: Shelf) -> ChangeSet:
     held = None
     if target.inventory.rows:
         table = target.rows(target.region_of(frames.only(rows, keys)))
-        suspects = shelf.save("suspects", _suspects(rows, table, wanted, layout)).rows
+        suspects = shelf.save("suspects", _suspects(rows, table, wanted, layout)).sized
         rows = _among(rows, suspects, layout)
         held = shelf.save("held", _among(table, suspects, layout)).rows
     forcing = "true" if wanted.never_stale else wanted.replacing

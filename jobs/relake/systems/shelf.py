@@ -15,6 +15,7 @@ from relake.systems import files, frames
 from relake.systems.engines.engine import Engine
 from relake.systems.engines.workers import Work
 
+FEW_ROWS = 128_000
 LABEL = "_rows.json"
 """Written last. It says what the folder holds, since a missing file reads as no rows."""
 
@@ -23,6 +24,11 @@ LABEL = "_rows.json"
 class Saved:
     rows: DataFrame
     count: int
+
+    @property
+    def sized(self) -> DataFrame:
+        """The same rows. A limit shows the planner that they are few, which spares a shuffle."""
+        return self.rows.limit(self.count) if self.count <= FEW_ROWS else self.rows
 
 
 @dataclass(frozen=True)
