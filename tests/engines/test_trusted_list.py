@@ -82,7 +82,8 @@ EXPRESSIONS = """
     s <=> s2; s is distinct from s2; s in ('a', null); i not in (1, 200); d between -1 and 1.50
     (b and b2) or not b; a is null; f is not null
     coalesce(s, s2, 'x'); coalesce(i, n); coalesce(d, 0); greatest(d, i); least(n, 1.5)
-    if(b, n, 1.5); case when b then d else 0 end; nullif(d, 0); nullif(s, 'a'); greatest(d, d2); least(s, s2)
+    if(b, n, 1.5); case when b then d else 0 end; nullif(d, 0)
+    nullif(s, 'a'); greatest(d, d2); least(s, s2)
     if(b, d, i); case when b then s when b2 then null else 'x' end; coalesce(t, t2); if(b, a, null)
     d + d2; d - i; d * 1.25; d * i; -d; abs(d)
     cast(i as bigint); try_cast(n as int); try_cast(i as tinyint); cast(n as decimal(20,0))
