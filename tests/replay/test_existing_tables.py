@@ -36,7 +36,8 @@ def test_foreign_columns_are_kept_and_stamps_are_never_compared(lab):
     assert job.verify().status == "matches"
 
 
-def test_a_key_moves_between_partitions(lab):
+def test_a_key_moves_between_partitions(lab, kafka):
+    lab.use_kafka(kafka)
     lab.write("s", event("k", 1, "OPEN"), event("other", 1, "OPEN"), partition_by="status")
     lab.send(event("k", 2, "DONE"))
 
@@ -232,7 +233,8 @@ def test_a_replace_with_no_sql_makes_a_changed_job_take_effect(lab):
     assert lab.rows("s") == [("b", 1, "OK"), ("before", 1, "TEST")]
 
 
-def test_the_same_run_after_a_restore_writes_again(lab):
+def test_the_same_run_after_a_restore_writes_again(lab, kafka):
+    lab.use_kafka(kafka)
     lab.write("s", event("k", 1))
     lab.send(event("k", 2))
     job = lab.job(s=STATE)

@@ -66,7 +66,10 @@ def just_before_each_commit(monkeypatch, *writes):
     ],
     ids=["another key", "a newer version", "the new key", "a delete"],
 )
-def test_a_commit_that_lands_during_the_merge_is_respected(lab, monkeypatch, write, rows, counts):
+def test_a_commit_that_lands_during_the_merge_is_respected(
+    lab, kafka, monkeypatch, write, rows, counts
+):
+    lab.use_kafka(kafka)
     lab.write("s", event("k", 1))
     lab.send(event("k", 2), event("new", 1))
     just_before_each_commit(monkeypatch, lambda: write(lab))
@@ -114,9 +117,12 @@ def test_a_second_run_waits_for_the_claim(embedded_lab):
 
 @pytest.mark.parametrize("engine", ["embedded", pytest.param("spark", marks=pytest.mark.slow)])
 @pytest.mark.parametrize("effects", range(1, 10))
-def test_a_kill_between_any_two_effects_is_finished_by_the_same_command(tmp_path, engine, effects):
+def test_a_kill_between_any_two_effects_is_finished_by_the_same_command(
+    tmp_path, kafka, engine, effects
+):
     """The effects: the plan, the start, then for each sink a commit and a receipt, and the end."""
     lab = Lab(tmp_path, engine)
+    lab.use_kafka(kafka)
     lab.write("t", {"k": "a", "total": 1000})
     lab.write("s", event("a", 0), event("b", 0))
     lab.send(event("a", 1), event("a", 10), event("b", 5, "DELETED"), event("a", 1))

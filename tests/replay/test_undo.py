@@ -7,7 +7,8 @@ TOTALS = {"kind": "totals", "of": "e", "key": "k", "sums": {"total": "v"}}
 
 
 @pytest.mark.spark_too
-def test_undo_keeps_what_others_wrote_since_and_survives_vacuum(lab):
+def test_undo_keeps_what_others_wrote_since_and_survives_vacuum(lab, kafka):
+    lab.use_kafka(kafka)
     original = [event(k, 1) for k in ("updated", "deleted", "twice", "twice", "theirs", "idle")]
     lab.write("s", *original)
     lab.send(event("updated", 2), event("deleted", 2, "DELETED"), event("twice", 1))

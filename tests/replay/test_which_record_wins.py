@@ -5,7 +5,8 @@ from support.lab import DELETING, EVENTS, START_MS, STATE, buckets, event, outco
 
 
 @pytest.mark.spark_too
-def test_each_key_ends_in_the_first_outcome_that_fits(lab):
+def test_each_key_ends_in_the_first_outcome_that_fits(lab, kafka):
+    lab.use_kafka(kafka, partitions=2)
     lab.write(
         "s",
         *(event("same", 1), event("behind", 1), event("ahead", 5), event("outlives", 5)),
@@ -59,7 +60,8 @@ def test_the_first_of_identical_copies_stands_and_otherwise_the_last(lab):
     assert result.receipt.corrections == 1
 
 
-def test_a_tie_goes_to_the_later_record(lab):
+def test_a_tie_goes_to_the_later_record(lab, kafka):
+    lab.use_kafka(kafka, partitions=2)
     # The offset decides within a partition, whatever the timestamps say.
     for status, stamp in (("first", 30), ("second", 20), ("third", 10)):
         lab.send(event("one", 1, status), timestamp=START_MS + stamp)
@@ -73,7 +75,8 @@ def test_a_tie_goes_to_the_later_record(lab):
     assert lab.rows("s") == lab.rows("by_order") == [("one", 1, "third"), ("two", 1, "last of 1")]
 
 
-def test_an_old_range_changes_nothing_newer(lab):
+def test_an_old_range_changes_nothing_newer(lab, kafka):
+    lab.use_kafka(kafka)
     corrected = event("fix", 1) | {"status": "FIXED"}
     lab.send(event("k", 1), event("fix", 1), event("del", 1), event("life", 3, "PAID"))
     lab.send(event("k", 2), corrected, event("del", 3, "DELETED"), event("life", 2, "CANCELLED"))
@@ -108,7 +111,8 @@ def test_a_redriven_record_stands_just_after_its_origin(lab):
     assert lab.rows("s") == [("k", 1, "NEWER")]
 
 
-def test_tombstones_need_a_meaning(lab):
+def test_tombstones_need_a_meaning(lab, kafka):
+    lab.use_kafka(kafka)
     lab.send(event("a", 1), event("b", 1))
     lab.send(None, key="a")
     unordered = {"kind": "state", "key": "k"}
