@@ -82,7 +82,7 @@ EXPRESSIONS = """
     s <=> s2; s is distinct from s2; s in ('a', null); i not in (1, 200); d between -1 and 1.50
     (b and b2) or not b; a is null; f is not null
     coalesce(s, s2, 'x'); coalesce(i, n); coalesce(d, 0); greatest(d, i); least(n, 1.5)
-    if(b, n, 1.5); case when b then d else 0 end; nullif(d, 0)
+    if(b, n, 1); case when b then d else 0 end; nullif(d, 0)
     nullif(s, 'a'); greatest(d, d2); least(s, s2)
     if(b, d, i); case when b then s when b2 then null else 'x' end; coalesce(t, t2); if(b, a, null)
     d + d2; d - i; d * 1.25; d * i; -d; abs(d)
@@ -106,7 +106,7 @@ NOT_TRUSTED = """
     f > 0; s = 1; t > '2026-01-01'; cast(f as string)
     cast(s as int); cast(s as timestamp); cast(d as int); timestamp_millis(n); s rlike 'a(?=b)'
     to_json(nested); xxhash64(d); cast(d as decimal(30,4)) * d
-    nvl(d, 0); a[0]; lcase(s); s like s2; max(nested)
+    if(b, n, 1.5); nvl(d, 0); a[0]; lcase(s); s like s2; max(nested)
 """
 
 
@@ -136,7 +136,7 @@ def answers(rows, expressions):
 
 
 @pytest.mark.parametrize("zone", ["UTC", "America/New_York"])
-@settings(max_examples=4, phases=["generate"])
+@settings(max_examples=6, phases=["generate"])
 @given(rows=ROWS)
 def test_both_engines_give_the_same_values_and_types(
     embedded_lab, spark, tmp_path_factory, zone, rows
@@ -149,7 +149,7 @@ def test_both_engines_give_the_same_values_and_types(
             found.append(answers(stored, listed(EXPRESSIONS)) | answers(stored, listed(AGGREGATES)))
 
     embedded, reference = found
-    assert {
+    differences = {
         each: next(
             (
                 (row, x, y)
@@ -160,7 +160,8 @@ def test_both_engines_give_the_same_values_and_types(
         )
         for each, (kind, values) in reference.items()
         if embedded[each] != (kind, values)
-    } == {}
+    }
+    assert not differences, "\n".join(f"{each}: {found}" for each, found in differences.items())
 
 
 def test_the_list_holds_what_is_tested_here_and_no_more(embedded_lab):

@@ -9,6 +9,7 @@ from relake.model.sql import name
 
 MAX_PRECISION = 38
 INTEGER_BITS = {"byte": 8, "short": 16, "integer": 32, "long": 64}
+DIGITS = {"byte": 3, "short": 5, "integer": 10, "long": 19}
 FLOATS = ("float", "double")
 EPOCH_MICROS = {"epoch_seconds": 1_000_000, "epoch_millis": 1000, "epoch_micros": 1}
 SCALARS = (
@@ -92,6 +93,20 @@ def within(kind: Type) -> Iterator[Type]:
         case Struct(fields):
             for field in fields.values():
                 yield from within(field)
+
+
+def widens(kind: Type, target: Type) -> bool:
+    """Whether every value of `kind` is also a value of `target`."""
+    if str(kind) in (str(target), "void") or (str(kind), str(target)) == ("float", "double"):
+        return True
+    if str(kind) in DIGITS and str(target) in DIGITS:
+        return DIGITS[str(kind)] <= DIGITS[str(target)]
+    if str(kind) in DIGITS:
+        kind = Decimal(DIGITS[str(kind)], 0)
+    if isinstance(kind, Decimal) and isinstance(target, Decimal):
+        room = target.precision - target.scale >= kind.precision - kind.scale
+        return room and target.scale >= kind.scale
+    return False
 
 
 def field_names(kind: Type) -> list[str]:

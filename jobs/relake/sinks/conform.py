@@ -3,9 +3,6 @@
 from relake.changes import hashing
 from relake.model import sql, types
 
-WIDENING = ["byte", "short", "integer", "long"]
-DIGITS = {"byte": 3, "short": 5, "integer": 10, "long": 19}
-
 
 class Misfit(ValueError):
     """No value of the one type can be stored as the other."""
@@ -36,26 +33,13 @@ def conformed(value: str, kind: types.Type, target: types.Type, depth: int = 0) 
             inner = conformed(item, kind.value, target.value, depth + 1)
             return f"transform_values({value}, (k{depth}, {item}) -> {inner})"
         case types.Scalar() | types.Decimal(), types.Scalar() | types.Decimal():
-            return f"{'cast' if widens(kind, target) else 'try_cast'}({value} as {target})"
+            return f"{'cast' if types.widens(kind, target) else 'try_cast'}({value} as {target})"
     raise Misfit
 
 
 def loses(value: str, kind: types.Type, target: types.Type) -> str | None:
     """SQL for the values that would not come back from the column. None if every value does."""
-    if widens(kind, target):
+    if types.widens(kind, target):
         return None
     there_and_back = conformed(sql.enclosed(conformed(value, kind, target)), target, kind)
     return hashing.differs(value, sql.enclosed(there_and_back), kind)
-
-
-def widens(kind: types.Type, target: types.Type) -> bool:
-    if str(kind) in (str(target), "void") or (str(kind), str(target)) == ("float", "double"):
-        return True
-    if str(kind) in WIDENING and str(target) in WIDENING:
-        return WIDENING.index(str(kind)) <= WIDENING.index(str(target))
-    if str(kind) in DIGITS:
-        kind = types.Decimal(DIGITS[str(kind)], 0)
-    if isinstance(kind, types.Decimal) and isinstance(target, types.Decimal):
-        room = target.precision - target.scale >= kind.precision - kind.scale
-        return room and target.scale >= kind.scale
-    return False

@@ -70,7 +70,9 @@ def _comparable(result: types.Type, operands: Kinds) -> bool:
 
 def _one_result(result: types.Type, operands: Kinds) -> bool:
     values = [kind for kind in operands if kind != types.BOOLEAN or result == types.BOOLEAN]
-    return len({str(kind) for kind in values} - {"void"}) <= 1 or _alike(values, ORDERED)
+    # Sail gives a conditional its first branch's type, so the other branches have to fit that.
+    fits = all(types.widens(kind, result) for kind in values)
+    return fits and (len({str(kind) for kind in values} - {"void"}) <= 1 or _alike(values, ORDERED))
 
 
 def _exact(result: types.Type, operands: Kinds) -> bool:
