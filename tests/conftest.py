@@ -64,9 +64,20 @@ def embedded_lab(tmp_path):
     return Lab(tmp_path, "embedded")
 
 
+@pytest.fixture(scope="session", autouse=True)
+def small_spark():
+    """Whichever test starts the local session, it is sized for a few rows."""
+    from relake.systems.engines import local_spark
+
+    defaults = local_spark._defaults
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(local_spark, "_defaults", lambda *given: defaults(*given) | FOR_A_FEW_ROWS)
+        yield
+
+
 @pytest.fixture
 def spark():
     """The one local Spark session, which the `spark` engine shares."""
     from relake.systems.engines.local_spark import local_session
 
-    return local_session(FOR_A_FEW_ROWS)
+    return local_session({})

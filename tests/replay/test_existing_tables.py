@@ -169,6 +169,24 @@ def test_a_table_with_a_required_key_takes_inserts_beside_untouched_rows(lab):
     assert lab.rows("s", "k", "v") == [("a", 2), ("bystander", 1), ("new", 1)]
 
 
+def test_required_columns_that_spark_wrote_are_read_and_kept(lab, spark):
+    table = f"delta.`{lab.path('s')}`"
+    columns = "event_id string, k string not null, v long not null, status string not null"
+    spark.sql(f"create table {table} ({columns}) using delta partitioned by (status)")
+    spark.sql(f"insert into {table} values ('a-1-OK', 'a', 1, 'OK'), ('b-1-OK', 'b', 1, 'OK')")
+    lab.send(event("new", 1), event("a", 2))
+    job = lab.job(s=STATE)
+
+    job.run(0, 1)
+    job.run(1)
+
+    assert spark_rows(spark, lab, "k", "v", "status") == [
+        ("a", 2, "OK"),
+        ("b", 1, "OK"),
+        ("new", 1, "OK"),
+    ]
+
+
 def test_values_that_fit_a_narrower_column_are_stored_exactly(lab, spark):
     nested = pa.struct([("Y", pa.int64()), ("x", pa.int64())])
     schema = pa.schema(

@@ -44,6 +44,8 @@ def require_trusted_table(binding: Binding, events: DataFrame, timezone: str | N
         return
     if snapshot.has_required_nested_fields:
         raise Untrusted(f"{key} has NOT NULL inside a nested column")
+    if snapshot.has_required_columns and snapshot.annotated("delta.columnMapping.id"):
+        raise Untrusted(f"{key} has both NOT NULL columns and column mapping")
     generation = snapshot.annotated(GENERATED)
     if generation and (
         timezone not in (None, "UTC") or generation.keys() != binding.generated.keys()

@@ -77,6 +77,9 @@ class DeltaRsTable:
         reader = self._spark.read.format("delta").option("versionAsOf", snapshot.version)
         # Otherwise a decimal may be taken from a file's statistics, where it is rounded.
         reader = reader.option("metadataAsDataRead", "true")
+        if snapshot.has_required_columns:
+            # Files often declare such a column nullable, which Sail would fail to cast.
+            reader = reader.schema(frames.spark_schema(columns))
         rows = reader.load(sail.reachable(self.location))
         if within:
             rows = rows.where(bounds.condition(within))

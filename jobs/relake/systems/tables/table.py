@@ -43,6 +43,10 @@ class Snapshot:
         return {key.removeprefix(prefix): sql for key, sql in named if key.startswith(prefix)}
 
     @property
+    def has_required_columns(self) -> bool:
+        return not all(each["nullable"] for each in self.schema["fields"])
+
+    @property
     def has_required_nested_fields(self) -> bool:
         nested = json.dumps([each["type"] for each in self.schema["fields"]])
         return bool(re.search(r'"(nullable|containsNull|valueContainsNull)": false', nested))
