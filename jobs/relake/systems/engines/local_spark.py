@@ -5,6 +5,7 @@ import os
 import signal
 import sys
 from collections.abc import Mapping
+from typing import Any
 
 import psutil
 import pyspark
@@ -103,6 +104,9 @@ def local_session(
         spark = _session(conf)
     # A failed task logs the value that it failed on.
     spark.sparkContext.setLogLevel("OFF" if discreet else "WARN")
+    # relake has no accumulators, and their server prints a traceback when the JVM is ended.
+    server: Any = spark.sparkContext._accumulatorServer
+    server.handle_error = lambda *_: None
     _started.append(spark)
     return spark
 
