@@ -8,7 +8,7 @@ from py4j.protocol import Py4JError
 from pyspark.errors import PySparkException
 from pyspark.logger import PySparkLogger
 
-from relake.model.errors import PassingTrouble, Refused, RelakeError, UsageError
+from relake.model.errors import PassingTrouble, Refused, RelakeError, Untrusted, UsageError
 from relake.systems.progress import log
 
 CARRIED = re.compile(r"relake error (\d+) <<(.*?)>> end", re.DOTALL)
@@ -46,6 +46,9 @@ def diagnosed(error: BaseException, discreet: bool) -> RelakeError | None:
     if found := CARRIED.search(text):
         kinds = {kind.exit_code: kind for kind in (UsageError, Refused, PassingTrouble)}
         return kinds.get(int(found[1]), RelakeError)(found[2])
+    if "No field named" in text:
+        # Names were checked on admission, so this is Sail's optimiser losing a column.
+        return Untrusted("its optimiser failed on one of this job's queries")
     if found := BAD_VALUE.search(text):
         # The engine quotes the value, and does not say which field it came from.
         said = found[0].strip("_") if discreet else gist(error)
