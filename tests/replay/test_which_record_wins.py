@@ -165,6 +165,15 @@ def test_a_foreign_table_is_settled_by_looking_outside_the_range(lab):
     assert result.receipt.looked_outside == 4
 
 
+def test_a_range_that_is_narrowed_by_kafkas_key_still_looks_outside(lab):
+    lab.send(event("tie", 1, "A"), event("tie", 1, "B"), key="ours")
+    lab.write("s", event("tie", 1, "B"))
+
+    result = lab.job(s=STATE).run(0, 1, where="_kafka.key is not null")
+
+    assert outcomes(result, "s") == {"stale": 1}
+
+
 def test_looking_outside_can_be_turned_off(embedded_lab):
     lab = embedded_lab
     lab.send(event("tie", 1, "A"), event("tie", 1, "B"))

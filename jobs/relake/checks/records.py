@@ -33,6 +33,7 @@ def rejected(
     records: DataFrame, job: Job, bindings: Mapping[str, Binding], narrowing: str | None
 ) -> DataFrame:
     """One verdict for each record that decoded and still is no event."""
+    records = for_expressions(records) if narrowing else records
     verdicts = list(_verdicts(job, narrowing))
     number = sql.first_of(((when, str(n)) for n, (when, _) in enumerate(verdicts)), "null")
     judged = frames.extend(

@@ -36,7 +36,7 @@ class Intake:
 
     @classmethod
     def open(cls, shelf: Shelf, job: Job) -> "Intake":
-        records = _as_needed(shelf.open(RECORDS), job, None)
+        records = _as_needed(shelf.open(RECORDS), job)
         return cls(records, shelf.open(REJECTED), shelf.open(DUPLICATES))
 
     @property
@@ -109,12 +109,12 @@ def read(
         log.confirm(fixed.spans)  # to a reader, a recreated topic looks like retention
         raise
     log.confirm(fixed.spans)
-    return _as_needed(records, job, narrowing)
+    return _as_needed(records, job)
 
 
-def _as_needed(records: Saved, job: Job, narrowing: str | None) -> DataFrame:
+def _as_needed(records: Saved, job: Job) -> DataFrame:
     """With keys and headers in `_kafka`, every scan of a position would read them too."""
-    is_needed = needs.reads_keys_or_headers(job, narrowing)
+    is_needed = needs.reads_keys_or_headers(job)
     return judging.for_expressions(records.rows) if is_needed else records.rows
 
 
