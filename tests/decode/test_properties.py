@@ -10,11 +10,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from relake.decode import scalars
+from relake.decode.formats import format_of
 from relake.decode.shortcuts import read_ordinary
 from relake.model import types
 from relake.systems.arrow import arrow_type
 from support.changes import change
-from support.decoding import Decoded, job_with
+from support.decoding import Decoded, held, job_with
 
 KINDS = [*types.SCALARS, "decimal(18,2)", "decimal(38,0)", "decimal(3,3)", "decimal(38,37)"]
 ZONES = st.sampled_from([None, *map(ZoneInfo, ["UTC", "America/New_York", "Australia/Lord_Howe"])])
@@ -107,6 +108,51 @@ def test_no_bytes_crash_it_and_no_record_depends_on_its_neighbours(values):
     alone = [Decoded(JOB, value) for value in values]
     assert together.reasons == [reason for each in alone for reason in each.reasons]
     assert repr(together.events) == repr([event for each in alone for event in each.events])
+
+
+PLAIN = {
+    "text": "string",
+    "flag": "boolean",
+    "small": "byte",
+    "big": "long",
+    "lines": "array<struct<text:string,small:byte,lines:array<long>>>",
+}
+PLAIN_JOB = job_with(PLAIN)
+WHOLE = st.integers(-129, 128) | st.sampled_from([2**63 - 1, 2**63, -(2**63), -(2**63) - 1])
+
+
+def mostly(strategy):
+    return st.integers(0, 9).flatmap(lambda draw: DOCUMENTS if draw == 7 else st.none() | strategy)
+
+
+SCALAR_MEMBERS = {"text": mostly(st.text()), "small": mostly(WHOLE), "other": DOCUMENTS}
+LINE = st.fixed_dictionaries({}, optional=SCALAR_MEMBERS | {"lines": st.lists(mostly(WHOLE))})
+PLAIN_EVENTS = st.fixed_dictionaries(
+    {},
+    optional=SCALAR_MEMBERS
+    | {"flag": mostly(st.booleans()), "big": mostly(WHOLE), "lines": st.lists(mostly(LINE))},
+)
+
+
+@settings(max_examples=400)
+@given(PLAIN_EVENTS.map(json.dumps))
+def test_typed_slots_give_what_the_rules_give(value):
+    """A broken neighbour sends the whole batch through the rules."""
+    alone, by_the_rules = Decoded(PLAIN_JOB, value), Decoded(PLAIN_JOB, value, "{")
+    assert repr(alone.events) == repr(by_the_rules.events)
+    assert alone.reasons == by_the_rules.reasons[:-1]
+
+
+def test_an_ordinary_batch_takes_the_typed_slots():
+    batch = held([{"text": "a", "lines": [{"small": 1}]}]).batch
+    assert format_of(PLAIN_JOB).parse(batch).exact == set(PLAIN)
+
+
+@pytest.mark.parametrize("member", ["9" * 5000, "1e999", r'"\ud800"', "NaN"])
+def test_an_undeclared_member_fares_the_same_beside_any_neighbour(member):
+    value = f'{{"lines": [{{"small": 1, "other": {member}}}]}}'
+    fates = {Decoded(PLAIN_JOB, value, *others).buckets[0] for others in ([], ["{"], [{"text": 1}])}
+    assert len(fates) == 1
 
 
 def scrambled(document):

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import tzinfo
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -29,7 +30,7 @@ from relake.model.records import (
     record_schema,
 )
 from relake.model.times import to_millis
-from relake.systems.arrow import arrow_schema
+from relake.systems.arrow import arrow_schema, arrow_type
 
 MAX_UNKNOWN_FIELDS = 100
 
@@ -54,6 +55,10 @@ class Decoder:
     def schema(self) -> types.Struct:
         return record_schema(self.events)
 
+    @cached_property
+    def _arrow_schema(self) -> pa.Schema:
+        return arrow_schema(self.schema)
+
     def __call__(self, part: Slice) -> Iterator[pa.RecordBatch]:
         delivered = taken = 0
         unknown: set[str] = set()
@@ -70,7 +75,7 @@ class Decoder:
         ]
         for field in sorted(unknown)[:MAX_UNKNOWN_FIELDS]:
             tallies.append({BUCKET: UNKNOWN_FIELD, COUNT: 0, REASON: field})
-        yield pa.RecordBatch.from_pylist(tallies, arrow_schema(self.schema))
+        yield pa.RecordBatch.from_pylist(tallies, self._arrow_schema)
 
     def _in_window(self, batch: Batch) -> Batch:
         arrived = self.spans[batch.source].arrived
@@ -84,13 +89,16 @@ class Decoder:
 
     def _rows(self, batch: Batch, parsed: Parsed) -> pa.RecordBatch:
         size, span, faults = len(batch), self.spans[batch.source], parsed.faults
-        values = parsed.columns
+        values, exact = parsed.columns, parsed.exact
         tombstones = []
-        if None in batch.values:
+        if not all(batch.values):
             tombstones = [row for row, value in enumerate(batch.values) if value is None]
             values = self._with_keys(values, batch, tombstones, faults)
+            exact -= set(self.key_fields)
         columns = {
-            name: Column(name, range(size), self.zone, faults).read(values[name], kind)
+            name: pa.array(values[name], arrow_type(kind))
+            if name in exact
+            else Column(name, range(size), self.zone, faults).read(values[name], kind)
             for name, kind in self.events.fields.items()
         }
         buckets = dict.fromkeys(tombstones, "tombstones") | dict.fromkeys(faults, "quarantined")
@@ -106,7 +114,7 @@ class Decoder:
             CLASS: _sparse({row: fault.kind for row, fault in faults.items()}, size),
             REASON: _sparse({row: fault.reason for row, fault in faults.items()}, size),
         }
-        return pa.RecordBatch.from_pydict(columns, arrow_schema(self.schema))
+        return pa.RecordBatch.from_pydict(columns, self._arrow_schema)
 
     def _with_keys(
         self, values: Mapping[str, Sequence[Any]], batch: Batch, rows: list[int], faults: Faults

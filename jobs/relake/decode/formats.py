@@ -7,11 +7,12 @@ from relake.decode.cloudevents import CloudEvents
 from relake.decode.codecs import Bare, Codec, Registered
 from relake.decode.debezium import Debezium
 from relake.decode.documents import Documents, Envelope, NoEnvelope
-from relake.decode.json import WRAPPER_FIELDS, Json, fits_slots
+from relake.decode.json import Json
 from relake.decode.json_text import JsonText
 from relake.decode.keys import Keyed, LongKey, TextKey, UnnamedKey
 from relake.decode.parsed import Format
 from relake.decode.schema_files import schema_in
+from relake.decode.slots import WRAPPER_FIELDS, fit_slots
 from relake.model.job import Job
 
 if TYPE_CHECKING:
@@ -23,8 +24,8 @@ def format_of(job: Job) -> Format:
     fields = tuple(source.fields.fields)
     documents = Documents(envelope_of(job), fields, source.track_absent, tuple(source.enveloped))
     described = source.registry or source.schema_file
-    is_plain = not (described or source.envelope) and fits_slots(fields)
-    values = Json(documents) if is_plain else documents
+    is_plain = not (described or source.envelope) and fit_slots(source.fields)
+    values = Json(source.fields, documents) if is_plain else documents
     return Keyed(values, key_codec(job), adds_column=source.key_format is not None)
 
 

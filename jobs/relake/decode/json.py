@@ -1,11 +1,9 @@
 """The quick way through plain JSON: straight into slots, with no dict for a record."""
 
-import re
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cache
-from operator import attrgetter
+from functools import cached_property
 from typing import Any
 
 import msgspec
@@ -15,62 +13,74 @@ from relake.decode.fault import Faults, Unreadable
 from relake.decode.framing import MAGIC, PREFIX_BYTES
 from relake.decode.json_text import MAX_DEPTH, check_limits, parse_one
 from relake.decode.parsed import Parsed, sampled
-from relake.decode.scalars import Number
+from relake.decode.slots import Slots
+from relake.model import types
 from relake.model.batch import Batch
 from relake.model.records import ABSENT
-
-WRAPPER_FIELDS = ("schema", "payload")
-
-
-def fits_slots(fields: Sequence[str]) -> bool:
-    """msgspec has no slot for a name that JSON must escape."""
-    return not re.search(r'["\\\x00-\x1f]', "".join(fields))
 
 
 @dataclass(frozen=True)
 class Json:
+    fields: types.Struct
     documents: Documents
     """The general way, which gives the same result, and takes the records in Connect's wrapper."""
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Json, (self.fields, self.documents)  # msgspec's decoders do not pickle
+
     def parse(self, batch: Batch) -> Parsed:
-        fields, track_absent = self.documents.fields, self.documents.track_absent
-        shape, decode = _decoder(fields, track_absent)
         faults: Faults = {}
-        events = _all_or_none(batch.values, decode)
-        if events is None:
-            events = [shape()] * len(batch)
-            for row, value in enumerate(batch.values):
-                try:
-                    if value is not None:
-                        events[row] = parse_one(value, decode)
-                except Unreadable as error:
-                    faults[row] = error.fault
-        if hasattr(shape, "wrapper") and any(map(attrgetter("wrapper"), events)):
+        values = [b"{}" if value is None else value for value in batch.values]
+        for slots in (self._typed, self._untyped):
+            if events := _all_or_none(values, slots.decode):
+                break
+        else:
+            events = [self._one(row, value, faults) for row, value in enumerate(values)]
+        filled = _transposed(events)
+        columns = dict(zip(self.fields.fields, filled, strict=False))
+        if any(map(any, filled[len(columns) :])):
             return self.documents.parse(batch)
-        columns = {
-            field: list(map(attrgetter(slot), events))
-            for field, slot in zip(fields, shape.__struct_fields__, strict=False)
-        }
+        if self.documents.track_absent:
+            columns = _with_absence(columns)
         sample = []
         for value in filter(None, sampled(batch.values)):
             with suppress(Unreadable):
                 sample.append(parse_one(value))
-        return Parsed(_with_absence(columns) if track_absent else columns, faults, sample)
+        return Parsed(columns, faults, sample, exact=slots.exact)
+
+    def _one(self, row: int, value: bytes, faults: Faults) -> Any:
+        try:
+            return parse_one(value, self._either)
+        except Unreadable as error:
+            faults[row] = error.fault
+            return self._untyped.blank
+
+    def _either(self, text: bytes) -> Any:
+        """Typed slots skip an undeclared member that others would fail on, such as a vast number.
+
+        A record that they take has to pass whatever its neighbours are.
+        """
+        try:
+            return self._untyped.decode(text)
+        except msgspec.ValidationError:
+            with suppress(msgspec.ValidationError):
+                return self._typed.decode(text)
+            raise
+
+    @cached_property
+    def _typed(self) -> Slots:
+        return Slots.of(self.fields, self._default, typed=True)
+
+    @cached_property
+    def _untyped(self) -> Slots:
+        return Slots.of(self.fields, self._default, typed=False)
+
+    @property
+    def _default(self) -> object:
+        return msgspec.UNSET if self.documents.track_absent else None
 
 
-@cache
-def _decoder(fields: tuple[str, ...], track_absent: bool) -> tuple[Any, Callable[[bytes], Any]]:
-    names = {f"f{number}": field for number, field in enumerate(fields)}
-    default = msgspec.UNSET if track_absent else None
-    slots: list[Any] = [(slot, Any, default) for slot in names]
-    if telltale := next((field for field in WRAPPER_FIELDS if field not in fields), None):
-        names["wrapper"] = telltale
-        slots.append(("wrapper", msgspec.Raw, None))
-    shape = msgspec.defstruct("Event", slots, rename=names, gc=False)
-    return shape, msgspec.json.Decoder(shape, float_hook=Number).decode
-
-
-def _all_or_none(values: Sequence[Any], decode: Callable[[bytes], Any]) -> list[Any] | None:
+def _all_or_none(values: Sequence[bytes], decode: Callable[[bytes], Any]) -> list[Any] | None:
     """The usual batch, in which nothing needs a closer look."""
     try:
         if values[0][:1] == MAGIC:
@@ -78,12 +88,22 @@ def _all_or_none(values: Sequence[Any], decode: Callable[[bytes], Any]) -> list[
         if max(map(len, values)) > 2 * MAX_DEPTH:
             for value in values:
                 check_limits(value)
+        events = list(map(decode, values))
         if not all(map(bytes.isascii, values)):
             for value in values:
                 value.decode()
-        return list(map(decode, values))
-    except (TypeError, ValueError, RecursionError, msgspec.MsgspecError):
+    except (ValueError, RecursionError, msgspec.MsgspecError):
         return None
+    return events
+
+
+def _transposed(events: Sequence[Any]) -> list[list[Any]]:
+    """A list for each slot. Reading a record's slots together keeps to the processor's cache."""
+    flat: list[Any] = []
+    for row in map(msgspec.structs.astuple, events):
+        flat += row
+    width = len(flat) // len(events)
+    return [flat[slot::width] for slot in range(width)]
 
 
 def _with_absence(columns: dict[str, list[Any]]) -> dict[str, list[Any]]:

@@ -1,6 +1,6 @@
 """What a format hands over: plain Python values, not yet checked against their types."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -21,6 +21,8 @@ class Parsed:
     """A few whole events, to find fields that the schema lacks."""
     ignored: Sequence[int] = ()
     """The rows that are sound, but are no events."""
+    exact: Set[str] = frozenset()
+    """The columns whose values are known to be of their type already."""
 
 
 class Format(Protocol):

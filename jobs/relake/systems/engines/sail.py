@@ -33,6 +33,9 @@ SETTINGS = {
     "SAIL_SPARK__SESSION_TIMEOUT_SECS": str(NEVER),
     "SAIL_MODE": "local",
     "RUST_LOG": "off",
+    # Or its allocator hands memory back after each query, and has huge pages zeroed for the next.
+    "MIMALLOC_PURGE_DELAY": "2000",
+    "MIMALLOC_ALLOW_THP": "0",
     # Or gRPC revives its threads in each child, and can crash the one that is to become Spark.
     "GRPC_ENABLE_FORK_SUPPORT": "0",
     CONNECT_MODE: "1",

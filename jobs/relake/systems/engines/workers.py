@@ -64,8 +64,9 @@ def start_early(offsets: int, events: types.Struct, readers: int, importing: str
 def spill(
     slices: Sequence[Slice], work: Work, columns: types.Struct, to: str, readers: int
 ) -> None:
+    schema = arrow_schema(columns)
     tasks = [
-        partial(_write, part, work, arrow_schema(columns), f"{to}/{number:05}.parquet")
+        partial(_write, part, work, schema, f"{to}/{number:05}.parquet")
         for number, part in enumerate(slices)
     ]
     offsets = sum(part.offsets for part in slices)
