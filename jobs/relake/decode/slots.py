@@ -30,7 +30,9 @@ class Slots:
         }
         names = {f"f{number}": field for number, field in enumerate(fields.fields)}
         slots: list[Any] = [(slot, exact.get(field, Any), default) for slot, field in names.items()]
-        if telltale := next((field for field in WRAPPER_FIELDS if field not in fields.fields), None):
+        if telltale := next(
+            (field for field in WRAPPER_FIELDS if field not in fields.fields), None
+        ):
             names["wrapper"] = telltale
             slots.append(("wrapper", msgspec.Raw, None))
         shape = msgspec.defstruct("Event", slots, rename=names, gc=False)
