@@ -69,7 +69,7 @@ def _region(wanted: Wanted, target: Target, shelf: Shelf) -> tuple[Bound, ...]:
     is_most = 2 * wanted.count > target.inventory.rows
     if is_most or shelf.engine.parts_for(wanted.count * HASHED_KEY_BYTES) > 1:
         return ()
-    return target.region_of(frames.only(wanted.rows, names.keys(target.layout)))
+    return target.region_of(frames.only(wanted.rows, names.keys(target.layout)), wanted.count)
 
 
 def _decided(

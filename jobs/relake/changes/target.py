@@ -47,14 +47,14 @@ class Target:
         present = frames.as_they_are(column for column in lacking if column in stored)
         return annotated(frames.select(rows, lacking | present), self.layout)
 
-    def region_of(self, keys: DataFrame) -> tuple[Bound, ...]:
+    def region_of(self, keys: DataFrame, count: int) -> tuple[Bound, ...]:
         """Bounds that hold every row with one of these keys, from a pass over a few columns."""
         columns = bounds.boundable(self.layout)
         if self.inventory.rows <= SMALL_TABLE_ROWS or not columns:
             return ()
         hashed = {"_rl_key": hashing.row_hash(frames.columns_of(keys), names.keys(self.layout))}
         rows = frames.select(self.rows(), hashed | frames.as_they_are(columns))
-        matched = frames.having(rows, frames.select(keys, hashed))
+        matched = frames.having(rows, frames.known_small(frames.select(keys, hashed), count))
         found = frames.measured(matched, bounds.measures(columns) | {"rows": "count(*)"})
         return bounds.from_measures(columns, found) if found["rows"] else bounds.nowhere(columns)
 

@@ -1,18 +1,23 @@
 """The few DataFrame moves that every step uses, written to be quick and right on both engines.
 
-Sail builds its hash table from a join's left side, so the smaller side always goes there.
+Sail builds its hash table from a join's left side, so the smaller side always goes there. Spark
+chooses by size, and only after a semi or anti join does it know that a small frame is still small.
 """
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from functools import reduce
 from typing import Any
+from weakref import WeakSet
 
 from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
 from pyspark.sql.types import StructField, StructType
 
 from relake.model import sql, types
+
+SAIL_SESSIONS: WeakSet[object] = WeakSet()
+BROADCAST_ROWS = 3_000_000
 
 
 def columns_of(rows: DataFrame) -> types.Struct:
@@ -108,21 +113,43 @@ def measured_apart(
 
 def having(rows: DataFrame, keys: DataFrame) -> DataFrame:
     """The rows that match a row of `keys` on all of its columns. `keys` has no repeats."""
-    return _joined(keys, rows, keys.columns, "inner")
+    if not _is_on_sail(rows):
+        return _looked_up(rows, keys, keys.columns, "left_semi")
+    return _built_on(keys, rows, keys.columns, "inner")
 
 
 def lacking(rows: DataFrame, keys: DataFrame) -> DataFrame:
     """The rows that match no row of `keys`."""
-    joined = _joined(keys.withColumn("_rl_found", F.lit(True)), rows, keys.columns, "right")
+    if not _is_on_sail(rows):
+        return _looked_up(rows, keys, keys.columns, "left_anti")
+    joined = _built_on(keys.withColumn("_rl_found", F.lit(True)), rows, keys.columns, "right")
     return joined.where(F.col("_rl_found").isNull()).drop("_rl_found")
 
 
 def beside(rows: DataFrame, extra: DataFrame, on: Sequence[str]) -> DataFrame:
     """Each row with the other columns of its match in `extra`, or with nulls."""
-    return _joined(extra, rows, on, "right")
+    return _built_on(extra, rows, on, "right")
 
 
-def _joined(small: DataFrame, large: DataFrame, on: Sequence[str], how: str) -> DataFrame:
-    twins = {column: f"_rl_twin{number}" for number, column in enumerate(on)}
-    same = [F.col(twin).eqNullSafe(F.col(column)) for column, twin in twins.items()]
+def known_small(rows: DataFrame, count: int) -> DataFrame:
+    """For a few narrow rows, which Spark would size by the files that they came from."""
+    return rows.hint("broadcast") if count <= BROADCAST_ROWS and not _is_on_sail(rows) else rows
+
+
+def _is_on_sail(rows: DataFrame) -> bool:
+    return rows.sparkSession in SAIL_SESSIONS
+
+
+def _built_on(small: DataFrame, large: DataFrame, on: Sequence[str], how: str) -> DataFrame:
+    twins, same = _twins(on)
     return small.withColumnsRenamed(twins).join(large, same, how).drop(*twins.values())
+
+
+def _looked_up(large: DataFrame, small: DataFrame, on: Sequence[str], how: str) -> DataFrame:
+    twins, same = _twins(on)
+    return large.join(small.withColumnsRenamed(twins), same, how)
+
+
+def _twins(on: Sequence[str]) -> tuple[dict[str, str], list[Column]]:
+    twins = {column: f"_rl_twin{number}" for number, column in enumerate(on)}
+    return twins, [F.col(twin).eqNullSafe(F.col(column)) for column, twin in twins.items()]

@@ -22,6 +22,10 @@ DELTA = {
     "spark.sql.extensions": "io.delta.sql.DeltaSparkSessionExtension",
     "spark.sql.catalog.spark_catalog": "org.apache.spark.sql.delta.catalog.DeltaCatalog",
 }
+JAVA_OPTIONS = (
+    # A heap and a metaspace that start small are collected whole at each step of their growth.
+    "-XX:+UseParallelGC -XX:InitialRAMPercentage=25 -XX:MetaspaceSize=512m -Duser.timezone=UTC"
+)
 CONNECT_SECONDS = 20
 CLASS_PATH = "spark.driver.extraClassPath"
 AT_LAUNCH = ("spark.driver.", "spark.jars", "spark.master")
@@ -140,13 +144,14 @@ def delta_jars() -> list[str]:
 
 
 def _defaults(budget: Budget) -> dict[str, str]:
+    hashable_megabytes = budget.heap_megabytes // (16 * cores())
     return {
         **DELTA,
         "spark.master": f"local[{cores()}]",
         "spark.app.name": "relake",
         "spark.driver.host": "127.0.0.1",
         "spark.driver.memory": f"{budget.heap_megabytes}m",
-        "spark.driver.extraJavaOptions": "-XX:+UseParallelGC -Duser.timezone=UTC",
+        "spark.driver.extraJavaOptions": JAVA_OPTIONS,
         # Shuffle files hold records, and Spark's own folders are open to every user.
         "spark.local.dir": files.scratch_folder(),
         "spark.ui.enabled": "false",
@@ -155,6 +160,8 @@ def _defaults(budget: Budget) -> dict[str, str]:
         "spark.sql.session.timeZone": "UTC",
         "spark.sql.shuffle.partitions": str(cores()),
         "spark.sql.adaptive.coalescePartitions.initialPartitionNum": str(4 * cores()),
+        "spark.sql.join.preferSortMergeJoin": "false",
+        "spark.sql.adaptive.maxShuffledHashJoinLocalMapThreshold": f"{hashable_megabytes}m",
         "spark.sql.codegen.cache.maxEntries": "1000",
         "spark.databricks.delta.snapshotPartitions": "1",
     }

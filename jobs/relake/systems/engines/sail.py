@@ -17,7 +17,7 @@ from pyspark.sql import DataFrame, SparkSession
 
 from relake.model.errors import Refused, StaleEngine
 from relake.model.values import is_uri
-from relake.systems import files
+from relake.systems import files, frames
 from relake.systems.engines.environment import CONNECT_MODE, environment
 
 LOOPBACK = "127.0.0.1"
@@ -70,6 +70,7 @@ def session(pool: int) -> SparkSession:
         _close_listener(port)
         _take_back_ctrl_c()
         _servers.append(server)
+        frames.SAIL_SESSIONS.add(spark)
         return cast(SparkSession, spark)
 
 

@@ -45,6 +45,14 @@ def measures(columns: Mapping[str, str]) -> dict[str, str]:
     return aggregates
 
 
+def remeasures(columns: Mapping[str, str]) -> dict[str, str]:
+    """The same aggregates, over rows that each hold them for a part."""
+    functions = {"low": "min", "high": "max", "nulls": "sum"}
+    return {
+        name: f"{functions[name.partition(' ')[0]]}({sql.name(name)})" for name in measures(columns)
+    }
+
+
 def from_measures(columns: Mapping[str, str], found: Mapping[str, Any]) -> tuple[Bound, ...]:
     return tuple(
         bound

@@ -42,6 +42,7 @@ ABSENT = re.compile(
     "DELTA_MISSING_DELTA_TABLE|DELTA_PATH_DOES_NOT_EXIST|PATH_NOT_FOUND|TABLE_OR_VIEW_NOT_FOUND"
     "|DELTA_TABLE_ONLY_OPERATION|DELTA_TABLE_NOT_FOUND|DELTA_NO_COMMITS_FOUND"
 )
+BROADCAST_VALUES = 1_000_000
 _one_commit_at_a_time = threading.Lock()
 """The marker is a setting of the whole session."""
 
@@ -143,8 +144,9 @@ class SparkTable:
         if not columns:
             return []
         rows = frames.extend(self.rows(snapshot), {"_rl_file": "_metadata.file_path"})
-        touched = rows.where(bounds.condition(region)).select("_rl_file").distinct()
-        found = frames.measured(frames.having(rows, touched), bounds.measures(columns))
+        inside = {"_rl_inside": f"count_if({bounds.condition(region)})"}
+        of_file = frames.grouped(rows, ["_rl_file"], bounds.measures(columns) | inside)
+        found = frames.measured(of_file.where("_rl_inside > 0"), bounds.remeasures(columns))
         return list(bounds.from_measures(columns, found))
 
     def create(self, rows: DataFrame, layout: Layout, marker: str) -> None:
@@ -186,6 +188,8 @@ class SparkTable:
         own = [column for column in source.columns if column not in layout.columns.fields]
         values = {alias: sql.name(column) for column, alias in renamed.items()}
         source = frames.select(source, frames.as_they_are(own) | values)
+        if (merge.effect.adds + merge.effect.removes) * len(renamed) <= BROADCAST_VALUES:
+            source = source.hint("broadcast")  # or finding the files shuffles every key in them
         # Only a key cannot move, so only bounds on it are safe against a newer version.
         on_keys = [b for b in merge.effect.reach if b.column in map(sql.plain_name, layout.key)]
         moved = f"not coalesce(array_contains(s.{PLANNED_HASHES}, {merge.row_hash}), false)"
