@@ -31,10 +31,9 @@ def copies(events: DataFrame, identity: Sequence[str], fields: types.Struct) -> 
 def losers(copies: DataFrame) -> DataFrame:
     """If all of an id's copies are alike the first stands, and otherwise the last."""
     by = [column for column in copies.columns if column.startswith(ID)]
-    partition = f"xxhash64({AT}.topic, {AT}.partition)"
     summary = {
         "alike": "min(content) = max(content)",
-        "in_order": f"min({partition}) = max({partition}) and max({AT}.attempt) = 0",
+        "in_order": f"{order.in_one_partition(AT)} and max({AT}.attempt) = 0",
         "first": f"min_by({RECORD}, {AT}.offset)",
         "last": f"max_by({RECORD}, {AT}.offset)",
     }

@@ -57,14 +57,15 @@ def judged(
         deleted_later = f"{gone(AT)} is not null and {is_newer(gone)}"
         known = f"{gone(AT)} is not null and not {is_past_it}"
 
-    has_row = f"{COPIES} > 0"
+    # Told so in the expression itself, an engine leaves out every comparison with no table.
+    has_row = "false" if rows is None else f"{COPIES} > 0"
     as_given = f"{held(HASH)} <=> {GAVE}" if GAVE in kinds else "false"
     forced = f"({has_row} and ({FORCED} or {as_given}))"
     is_behind = order.greater(marks, list(map(held, marks))) if marks else as_given
     unmarked = sql.any_of(f"{held(mark)} is null" for mark in marks)
     row_is_newer = f"{has_row} and not {unmarked} and {is_newer(held)}"
     cases = {
-        "unchanged": f"if({DELETE}, not {has_row}, {HASH} <=> {held(HASH)})",
+        "unchanged": f"if({DELETE}, not {has_row}, {has_row} and {HASH} <=> {held(HASH)})",
         "stale": f"not {forced} and ({row_is_newer} or {deleted_later})",
         "deleted": f"{DELETE} or {FLAGGED}",
         "inserted": f"not {has_row}",

@@ -107,7 +107,9 @@ def _plan_sinks(
             if feeding := upstream_of(binding.sink):
                 wanted = wanting.from_an_events_sink(binding, upstream(feeding), outside, own)
             else:
-                wanted = wanting.from_the_range(binding, intake.accepted, own)
+                wanted = wanting.from_the_range(
+                    binding, intake.accepted, receipt.records.accepted, own
+                )
             if not wanted.never_stale:
                 wanted = replace(wanted, second_opinion=partial(outside.stale_keys, binding))
             return compared(run, receipt, binding, wanted, past, own)

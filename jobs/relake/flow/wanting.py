@@ -15,13 +15,13 @@ from relake.systems import frames
 from relake.systems.shelf import Shelf
 
 
-def from_the_range(binding: Binding, accepted: DataFrame, shelf: Shelf) -> Wanted:
-    """What an events or state sink wants."""
+def from_the_range(binding: Binding, accepted: DataFrame, count: int, shelf: Shelf) -> Wanted:
+    """What an events or state sink wants. `count` is of the accepted records that are events."""
     events = accepted if takes_tombstones(binding.sink) else accepted.where(IS_EVENT)
     refuse_lossy_casts(binding, shape.shaped(events, binding.sink))
     rows = binding.rows(events)
     if state.is_one_for_each_key(binding):
-        return Wanted(rows, rows.count())
+        return Wanted(rows, rows.count() if binding.sink.where else count)
     saved = state.saved_winners(rows, binding, shelf)
     return Wanted(saved.rows, saved.count, moves_forward=isinstance(binding.sink, StateSink))
 
@@ -42,38 +42,49 @@ def from_an_events_sink(
         if isinstance(sink, TotalsSink):
             rows = totals.recomputed(binding, upstream, touched)
         else:
-            before, after = _events_of(touched, binding, upstream, outside, shelf)
-            if isinstance(sink, HistorySink):
-                rows = history.intervals(before, after, binding)
-            else:
-                before, after = (
-                    state.saved_winners(events, binding, shelf.within(f"winners-{side}")).rows
-                    for side, events in (("before", before), ("after", after))
-                )
-                rows = rebuilt.superseding(before, after, layout)
+            moved = frames.having(upstream.moved(binding, keys), touched)
+            moved = shelf.save("moved", moved).rows
+            rows = _rebuilt(touched, moved, binding, upstream, outside, shelf)
     saved = shelf.save("wanted", rows)
     is_state = isinstance(sink, StateSink)
     return Wanted(saved.rows, saved.count, moves_forward=is_state, never_stale=not is_state)
 
 
+def _rebuilt(
+    touched: DataFrame,
+    moved: DataFrame,
+    binding: Binding,
+    upstream: Upstream,
+    outside: Outside,
+    shelf: Shelf,
+) -> DataFrame:
+    before, after = _events_of(touched, moved, binding, upstream, outside, shelf)
+    if isinstance(binding.sink, HistorySink):
+        return history.intervals(before, after, moved, binding, shelf)
+    before, after = (
+        state.saved_winners(events, binding, shelf.within(f"winners-{side}")).rows
+        for side, events in (("before", before), ("after", after))
+    )
+    return rebuilt.superseding(rebuilt.completed(before, after, moved), after, binding.layout)
+
+
 def _events_of(
-    touched: DataFrame, binding: Binding, upstream: Upstream, outside: Outside, shelf: Shelf
+    touched: DataFrame,
+    moved: DataFrame,
+    binding: Binding,
+    upstream: Upstream,
+    outside: Outside,
+    shelf: Shelf,
 ) -> tuple[DataFrame, DataFrame]:
-    """The sink's row for each event of the touched keys, before this run and after it."""
+    """The sink's row for each event: of the moved keys before this run, and of all after it."""
 
     def saved(known: DataFrame | None, attempt: str) -> tuple[DataFrame, DataFrame]:
-        sides = {"before": upstream.before, "after": upstream.after}
-        placed = {
-            side: rows if known is None else upstream.placed(rows, known)
-            for side, rows in sides.items()
-        }
-        before, after = (
-            shelf.save(
-                f"events-{side}{attempt}", frames.having(upstream.rows_for(binding, rows), touched)
-            ).rows
-            for side, rows in placed.items()
-        )
-        return before, after
+        def side(name: str, events: DataFrame, keys: DataFrame) -> DataFrame:
+            placed = events if known is None else upstream.placed(events, known)
+            rows = frames.having(upstream.rows_for(binding, placed), keys)
+            return shelf.save(f"events-{name}{attempt}", rows).rows
+
+        return side("before", upstream.before, moved), side("after", upstream.after, touched)
 
     before, after = saved(upstream.in_range, "")
     if rebuilt.has_blind_ties(after, [*names.keys(binding.layout), *names.marks(binding.layout)]):

@@ -7,15 +7,18 @@ from relake.changes.names import AT, DELETE, FLAGGED
 from relake.model import sql
 from relake.model.sink import HistorySink
 from relake.sinks.binding import Binding
-from relake.sinks.rebuilt import superseding
+from relake.sinks.rebuilt import completed, superseding
 from relake.sinks.shape import GIVEN
 from relake.systems import frames
+from relake.systems.shelf import Shelf
 
 FIRST_KNOWN = "_rl_first_known"
 
 
-def intervals(before: DataFrame, after: DataFrame, binding: Binding) -> DataFrame:
-    """`before` and `after` hold a row for each event of the touched keys."""
+def intervals(
+    before: DataFrame, after: DataFrame, moved: DataFrame, binding: Binding, shelf: Shelf
+) -> DataFrame:
+    """`after` holds a row for each event of the touched keys, and `before` of the moved ones."""
     layout = binding.layout
     *things, start = names.keys(layout)
     _, valid_to, is_current = _bounds(binding)
@@ -23,11 +26,14 @@ def intervals(before: DataFrame, after: DataFrame, binding: Binding) -> DataFram
         frames.stacked(before, after), things, {FIRST_KNOWN: f"min({start})"}
     )
     stored = frames.having(binding.target.rows(), frames.only(first_known, things))
-    stored = frames.beside(stored, first_known, things)
+    stored = shelf.save("stored", frames.beside(stored, first_known, things)).rows
     content = hashing.row_hash(layout.columns)
     opening = _highest(stored.where(f"{start} <= {FIRST_KNOWN}"), things, [start, content])
-    before, after = (_from_events(rows, opening, binding) for rows in (before, after))
-    given = superseding(before, after, layout)
+    before, after = (
+        _from_events(rows, opening, binding, shelf.within(f"intervals-{side}"))
+        for side, rows in (("before", before), ("after", after))
+    )
+    given = superseding(completed(before, after, moved), after, layout)
 
     # Rows from before a key's first known event are only ever closed. Later ones must be given.
     others = frames.lacking(stored, frames.only(given, names.keys(layout)))
@@ -62,7 +68,7 @@ def _bounds(binding: Binding) -> list[str]:
     return [binding.layout.columns.spelling_of(column) or column for column in named]
 
 
-def _from_events(rows: DataFrame, opening: DataFrame, binding: Binding) -> DataFrame:
+def _from_events(rows: DataFrame, opening: DataFrame, binding: Binding, shelf: Shelf) -> DataFrame:
     sink, layout = binding.sink, binding.layout
     assert isinstance(sink, HistorySink)
     *things, start = names.keys(layout)
@@ -72,7 +78,8 @@ def _from_events(rows: DataFrame, opening: DataFrame, binding: Binding) -> DataF
     of_thing = f"partition by {', '.join(things)}"
     in_time = f"over ({of_thing} order by {order.RANK} desc)"
 
-    rows = order.ranked(rows, things, AT, [start], ties=[hashing.row_hash(layout.columns, values)])
+    ties = [hashing.row_hash(layout.columns, values)]
+    rows = order.saved_ranks(rows, things, AT, [start], ties, shelf)
     rows = _carried_forward(rows, opening, values, things, in_time)
     # Of the events at one instant, only the last is ever in effect.
     rows = frames.extend(rows, {"_rl_next": f"lead({start}) {in_time}"})
@@ -85,7 +92,7 @@ def _from_events(rows: DataFrame, opening: DataFrame, binding: Binding) -> DataF
     is_last = f"not (lead(_rl_content) {in_time} <=> _rl_content)"
     stretch = {valid_from: f"max(_rl_starts) {in_time}", valid_to: "_rl_next", "_rl_last": is_last}
     rows = frames.extend(rows, stretch | {is_current: "_rl_next is null"})
-    return binding.keyed(rows.where(f"_rl_last and not {DELETE}"))
+    return shelf.save("rows", binding.keyed(rows.where(f"_rl_last and not {DELETE}"))).rows
 
 
 def _carried_forward(

@@ -41,11 +41,17 @@ class Upstream:
 
     def touched(self, sink: Binding, keys: list[str]) -> DataFrame:
         """The range's keys, and a changed event's old key. A new table takes every key."""
-        sources = [self.changes.before, self.changes.after, self.in_range]
         if sink.target.snapshot is None:
-            sources = [self.after]
+            return self._keys_in([self.after], sink, keys)
+        return self._keys_in([self.changes.before, self.changes.after, self.in_range], sink, keys)
+
+    def moved(self, sink: Binding, keys: list[str]) -> DataFrame:
+        """The keys whose events this run changes. The others give what they gave before."""
+        return self._keys_in([self.changes.before, self.changes.after], sink, keys)
+
+    def _keys_in(self, events: list[DataFrame | None], sink: Binding, keys: list[str]) -> DataFrame:
         found = (
-            frames.only(self.rows_for(sink, each), keys) for each in sources if each is not None
+            frames.only(self.rows_for(sink, each), keys) for each in events if each is not None
         )
         return frames.stacked(*found).distinct()
 
@@ -69,6 +75,11 @@ def superseding(before: DataFrame, after: DataFrame, layout: Layout) -> DataFram
     gave = {GAVE: hashing.row_hash(layout.columns, layout.compared)}
     hashes = frames.select(before, frames.as_they_are(keys) | gave)
     return frames.beside(frames.stacked(after, vanished), hashes, keys)
+
+
+def completed(before: DataFrame, after: DataFrame, moved: DataFrame) -> DataFrame:
+    """What every touched key gave, where `before` has it for the `moved` ones alone."""
+    return frames.stacked(before, frames.lacking(after, moved))
 
 
 def has_blind_ties(rows: DataFrame, by: list[str]) -> bool:

@@ -13,6 +13,8 @@ from relake.sinks.shape import GIVEN
 from relake.systems import frames
 from relake.systems.shelf import Saved, Shelf
 
+IS_NEWEST = f"{order.RANK} = 1"
+
 
 def is_one_for_each_key(binding: Binding) -> bool:
     """Events are already one for each id, unless the job makes or keys them in its own way."""
@@ -20,19 +22,31 @@ def is_one_for_each_key(binding: Binding) -> bool:
     return isinstance(sink, EventsSink) and not (sink.key or sink.transform)
 
 
-def winners(rows: DataFrame, binding: Binding) -> DataFrame:
+def winners(rows: DataFrame, binding: Binding, shelf: Shelf | None = None) -> DataFrame:
+    """A shelf makes patches quicker, where there are many."""
     layout = binding.layout
     # One record may give a key two rows, and the same one must win on every run.
     ties = [hashing.row_hash(layout.columns, layout.compared)]
-    if columns := _patchable(rows, binding):
-        return _flagged(_patched(rows, columns, ties, binding), binding)
-    return _flagged(order.newest(rows, names.keys(layout), AT, names.marks(layout), ties), binding)
+    ordering = (names.keys(layout), AT, names.marks(layout), ties)
+
+    def ranked(rows: DataFrame, name: str) -> DataFrame:
+        if shelf is None:
+            return order.ranked(rows, *ordering)
+        return order.saved_ranks(rows, *ordering, shelf.within(name))
+
+    if not (columns := _patchable(rows, binding)):
+        return _flagged(order.newest(rows, *ordering), binding)
+    patches = ranked(rows, "patches")
+    touched = frames.only(rows, names.keys(layout)).distinct()
+    stored = ranked(frames.having(binding.target.rows(), touched), "stored")
+    patched = _patched(patches, stored.where(IS_NEWEST), columns, names.keys(layout))
+    return _flagged(frames.only(patched, rows.columns), binding)
 
 
 def saved_winners(rows: DataFrame, binding: Binding, shelf: Shelf) -> Saved:
     """The same rows, for a whole range. Ranking is slow, so only the keys that tie are ranked."""
     if _patchable(rows, binding):
-        return shelf.save("wanted", winners(rows, binding))
+        return shelf.save("wanted", winners(rows, binding, shelf))
     keys, marks = names.keys(binding.layout), names.marks(binding.layout)
     contenders = shelf.save("contenders", order.contenders(rows, keys, AT, marks))
     tied = shelf.save("tied", frames.repeated(contenders.rows, keys))
@@ -55,13 +69,12 @@ def _patchable(rows: DataFrame, binding: Binding) -> list[str]:
     return [c for c in layout.compared if GIVEN + c in rows.columns and c.lower() not in ordering]
 
 
-def _patched(rows: DataFrame, columns: list[str], ties: list[str], binding: Binding) -> DataFrame:
+def _patched(
+    patches: DataFrame, stored: DataFrame, columns: list[str], keys: list[str]
+) -> DataFrame:
     """Each column takes its newest given value since the last delete, or else keeps the table's."""
-    keys, marks = names.keys(binding.layout), names.marks(binding.layout)
-    last_delete = f"min(if({DELETE}, {order.RANK}, null)) over (partition by {', '.join(keys)})"
-    ranked = frames.extend(order.ranked(rows, keys, AT, marks, ties=ties), {"_rl_cut": last_delete})
-    stored = frames.having(binding.target.rows(), frames.only(rows, keys).distinct())
-    stored = order.newest(stored, keys, AT, marks, ties)
+    last_delete = frames.grouped(patches.where(DELETE), keys, {"_rl_cut": f"min({order.RANK})"})
+    ranked = frames.beside(patches, last_delete, keys)
 
     newest_given: dict[str, str] = {}
     in_the_table = frames.as_they_are(keys)
@@ -79,7 +92,7 @@ def _patched(rows: DataFrame, columns: list[str], ties: list[str], binding: Bind
             ("_rl_cut is null", f"_rl_old{number}"),
         ]
         values[column] = sql.first_of(cases, "null")
-    winner = ranked.where(f"{order.RANK} = 1")
+    winner = ranked.where(IS_NEWEST)
     for extra in (frames.grouped(ranked, keys, newest_given), frames.select(stored, in_the_table)):
         winner = frames.beside(winner, extra, keys)
-    return frames.select(winner, frames.as_they_are(rows.columns) | values)
+    return frames.select(winner, frames.as_they_are(patches.columns) | values)
