@@ -10,10 +10,11 @@ from relake.model import sql
 from relake.model.receipt import Effect, Layout
 from relake.model.records import KAFKA
 from relake.systems import frames
-from relake.systems.shelf import Shelf
+from relake.systems.shelf import Saved, Shelf
 from relake.systems.tables import bounds
 
 BEFORE, DECIDED = "before", "decided"
+IN_THE_TABLE_AFTER = (WRITES, STAYS)
 KEY_BYTES = 100
 PLAIN_PARTITION = "^[A-Za-z0-9_.-]+$"
 
@@ -27,12 +28,17 @@ class ChangeSet:
     """For each key that needed a closer look: its outcome, and the row that it should have."""
     parts: int = 1
     """In how many it must be split for a join on its keys to fit in memory."""
+    folder: str | None = None
+    """Where `decided` is saved, unless this is only a part of it."""
+
+    @classmethod
+    def of(cls, before: Saved, decided: Saved, layout: Layout, shelf: Shelf) -> "ChangeSet":
+        parts = shelf.engine.parts_for(before.count * KEY_BYTES)
+        return cls(layout, before.rows, decided.rows, parts, shelf.location(DECIDED))
 
     @classmethod
     def open(cls, shelf: Shelf, layout: Layout) -> "ChangeSet":
-        before = shelf.open(BEFORE)
-        parts = shelf.engine.parts_for(before.count * KEY_BYTES)
-        return cls(layout, before.rows, shelf.open(DECIDED).rows, parts)
+        return cls.of(shelf.open(BEFORE), shelf.open(DECIDED), layout, shelf)
 
     def split(self) -> list["ChangeSet"]:
         keys = names.keys(self.layout)
@@ -42,7 +48,7 @@ class ChangeSet:
     @property
     def after(self) -> DataFrame:
         """A row that only loses its copies keeps its own position, not a stale winner's."""
-        rows = self.decided.where(f"{WRITES} and {STAYS}")
+        rows = self.decided.where(sql.all_of(IN_THE_TABLE_AFTER))
         return frames.extend(rows, {AT: sql.name(KAFKA)} if self.layout.positioned else {})
 
     @property

@@ -41,9 +41,9 @@ def diff(wanted: Wanted, target: Target, shelf: Shelf) -> ChangeSet:
     layout, keys = target.layout, names.keys(target.layout)
     rows = frames.extend(wanted.rows, {HASH: hashing.row_hash(layout.columns, layout.compared)})
     if not target.inventory.rows:
-        decided = shelf.save(DECIDED, *_decided(wanted, rows, None, 1, layout)).rows
-        before = shelf.save_nothing(BEFORE, frames.columns_of(target.rows())).rows
-        return ChangeSet(layout, before, decided)
+        decided = shelf.save(DECIDED, *_decided(wanted, rows, None, 1, layout))
+        before = shelf.save_nothing(BEFORE, frames.columns_of(target.rows()))
+        return ChangeSet.of(before, decided, layout, shelf)
 
     table = target.rows(_region(wanted, target, shelf))
     suspects = shelf.save("suspects", _suspects(rows, table, wanted, layout))
@@ -58,10 +58,10 @@ def diff(wanted: Wanted, target: Target, shelf: Shelf) -> ChangeSet:
         strays = shelf.save("strays", _strays(target, wanted.rows, claimed)).rows
         verdicts.append(outcomes.of_strays(strays, claimed, wanted.doubting))
         held = frames.stacked(held, frames.lacking(strays, frames.only(held, keys)))
-    decided = shelf.save(DECIDED, *verdicts).rows
-    touched = hashing.split(frames.only(decided.where(WRITES), keys), keys, parts)
+    decided = shelf.save(DECIDED, *verdicts)
+    touched = hashing.split(frames.only(decided.rows.where(WRITES), keys), keys, parts)
     replaced = (frames.having(held, part.distinct()) for part in touched)
-    return ChangeSet(layout, shelf.save(BEFORE, *replaced).rows, decided)
+    return ChangeSet.of(shelf.save(BEFORE, *replaced), decided, layout, shelf)
 
 
 def _region(wanted: Wanted, target: Target, shelf: Shelf) -> tuple[Bound, ...]:

@@ -3,19 +3,20 @@
 from pyspark.sql import DataFrame
 
 from relake.changes import hashing, names
-from relake.changes.changeset import ChangeSet
+from relake.changes.changeset import IN_THE_TABLE_AFTER, ChangeSet
 from relake.changes.names import OUTCOME
 from relake.changes.target import Target
 from relake.model import sql, types
 from relake.model.receipt import Effect, Layout
 from relake.systems import frames
+from relake.systems.parquet import Flagged
 from relake.systems.tables.table import ACTION, COPIES, KEYLESS, PLANNED_HASHES, Merge
 
 
 def commit(changes: ChangeSet, effect: Effect, target: Target, marker: str) -> None:
-    layout = changes.layout
+    layout, saved = changes.layout, _as_saved(changes)
     if target.snapshot is None:
-        target.table.create(_with_the_clock(changes), layout, marker)
+        target.table.create(_with_the_clock(changes), layout, marker, saved)
         return
     marks = _watermark_columns(layout)
     merge = Merge(
@@ -26,6 +27,7 @@ def commit(changes: ChangeSet, effect: Effect, target: Target, marker: str) -> N
         planned_marks=marks,
         row_hash=hashing.row_hash(layout.columns, alias="t."),
         marker=marker,
+        saved=saved,
     )
     target.table.merge(merge, target.snapshot)
 
@@ -42,6 +44,13 @@ def still_fits(changes: ChangeSet, target: Target) -> bool:
         return planned == now
 
     return all(map(fits, changes.split()))
+
+
+def _as_saved(changes: ChangeSet) -> Flagged | None:
+    """The rows after, where the commit adds nothing to what the plan saved."""
+    if changes.folder is None or any(changes.layout.clocked.values()):
+        return None
+    return Flagged(changes.folder, IN_THE_TABLE_AFTER)
 
 
 def _with_the_clock(changes: ChangeSet) -> DataFrame:

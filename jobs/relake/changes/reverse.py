@@ -25,22 +25,23 @@ def reversed_changes(
     watched = [*proven, *(c for c in layout.columns.fields if c not in done.layout.columns.fields)]
     touched = shelf.save("touched", _differing_keys(left, now, watched, layout))
 
-    before = shelf.save(BEFORE, frames.lacking(now, touched.rows)).rows
+    before = shelf.save(BEFORE, frames.lacking(now, touched.rows))
     restored = frames.like(now, frames.lacking(done.before, touched.rows))
     what_changed = frames.grouped(done.decided.where(WRITES), keys, {CHANGED: f"first({CHANGED})"})
-    present = frames.grouped(before, keys, {"_rl_present": "count(*)"})
+    present = frames.grouped(before.rows, keys, {"_rl_present": "count(*)"})
     returning = frames.extend(
         frames.beside(frames.beside(restored, present, keys), what_changed, keys),
         {OUTCOME: "if(_rl_present is null, 'inserted', 'updated')", STAYS: "true"},
     )
     leaving = frames.extend(
-        frames.lacking(before, frames.only(restored, keys)), {OUTCOME: "'deleted'", STAYS: "false"}
+        frames.lacking(before.rows, frames.only(restored, keys)),
+        {OUTCOME: "'deleted'", STAYS: "false"},
     )
     flags = {WRITES: "true", REMEMBER: "false", REPOSITIONED: "false", DIFFERING: "0L"}
     decided = frames.extend(
         frames.stacked(returning, leaving), flags | {COPIES: "cast(null as long)"}
     )
-    return ChangeSet(layout, before, shelf.save(DECIDED, decided).rows), touched.count
+    return ChangeSet.of(before, shelf.save(DECIDED, decided), layout, shelf), touched.count
 
 
 def _differing_keys(

@@ -7,7 +7,6 @@ from relake.changes.changeset import ChangeSet
 from relake.changes.names import AT, CHANGED, OUTCOME, WRITES
 from relake.changes.outcomes import REMEMBER, REPOSITIONED
 from relake.changes.survivors import DIFFERING
-from relake.model import sql
 from relake.model.timeline import Timeline
 from relake.systems import frames
 from relake.systems.tables.table import COPIES
@@ -33,30 +32,28 @@ def tally(changes: ChangeSet, keys_wanted: int, timeline: Timeline | None = None
         "remember": f"if({REMEMBER}, 1, 0)",
         "wanted": f"if({COPIES} is null, 0, 1)",
     }
-    compared = changes.layout.compared
-    in_column = {
-        f"column{number}": f"if(array_contains({CHANGED}, {sql.text(column)}), 1, 0)"
-        for number, column in enumerate(compared)
-    }
-    aggregates = {
-        name: f"sum({value})" for name, value in ({"keys": "1"} | sums | in_column).items()
-    }
+    aggregates = {name: f"sum({value})" for name, value in ({"keys": "1"} | sums).items()}
     counts: Counter[str] = Counter()
-    columns: Counter[str] = Counter()
     slots: Counter[int] = Counter()
     timed = frames.extend(changes.decided, {SLOT: _slot(timeline) if timeline else "-1"})
     for row in frames.grouped(timed, [OUTCOME, SLOT], aggregates).collect():
         slots[row[SLOT]] += row["keys"]
         counts[row[OUTCOME]] += row["keys"]
         counts.update({name: row[name] or 0 for name in sums})
-        columns += Counter(
-            {column: row[name] for column, name in zip(compared, in_column, strict=True)}
-        )
+    columns = _changed_columns(changes) if counts["updated"] or counts["repaired"] else {}
     counts["unchanged"] += keys_wanted - counts.pop("wanted", 0)
     counts.pop("spared", 0)
     differing, remember = counts.pop("differing", 0), counts.pop("remember", 0)
     over_time = tuple(slots[number] for number in range(len(timeline.records) if timeline else 0))
-    return Tally(counts, dict(columns.most_common()), differing, remember, over_time)
+    return Tally(counts, columns, differing, remember, over_time)
+
+
+def _changed_columns(changes: ChangeSet) -> dict[str, int]:
+    """The most often changed first."""
+    named = changes.decided.selectExpr(f"explode({CHANGED}) as name")
+    found = dict(map(tuple, frames.grouped(named, ["name"], {"keys": "count(*)"}).collect()))
+    in_order = Counter({name: found[name] for name in changes.layout.compared if name in found})
+    return dict(in_order.most_common())
 
 
 def _slot(timeline: Timeline) -> str:

@@ -15,6 +15,7 @@ from relake.model import sql, types
 from relake.model.errors import Untrusted, UsageError
 from relake.model.receipt import Check
 from relake.systems import files
+from relake.systems.deferred import deferred
 
 ON_ANY_COLUMN = {
     "expect_table_row_count_to_be_between",
@@ -78,7 +79,9 @@ def _library() -> Any:
         os.environ["GX_ANALYTICS_ENABLED"] = "false"
         # Its warnings and errors quote cell values, and every failure is in the receipt anyway.
         logging.getLogger("great_expectations").setLevel(logging.CRITICAL)
-        import great_expectations
+        # These take a third of its import, for the sake of three statistical tests.
+        with deferred("scipy.stats", "altair"):
+            import great_expectations
 
         return great_expectations
 

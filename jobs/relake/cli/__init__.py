@@ -45,6 +45,6 @@ def main(arguments: Sequence[str] | None = None) -> None:
 
 def _tune_the_process() -> None:
     # Importing the engines makes a million objects, and collecting as they come doubles its time.
-    gc.set_threshold(200_000)
+    gc.set_threshold(1_000_000)
     atexit.register(gc.freeze)  # or Python walks them all once more as it exits
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # numpy's threads would only spin

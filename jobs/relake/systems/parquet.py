@@ -4,8 +4,10 @@ import json
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import reduce
 
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from relake.model import types
@@ -28,6 +30,20 @@ class Extent:
     """The mean size of a row, in the row group where that is greatest."""
 
 
+@dataclass(frozen=True)
+class Flagged:
+    """The rows of a folder in which all of these columns are true."""
+
+    folder: str
+    flags: tuple[str, ...]
+
+    def batches(self, schema: pa.Schema, size: int) -> Iterator[pa.RecordBatch]:
+        for batch in batches_in(self.folder, size, [*schema.names, *self.flags]):
+            rows = batch.select(schema.names).cast(schema)
+            wanted = reduce(pc.and_, (batch[flag] for flag in self.flags))
+            yield rows if wanted.true_count == len(rows) else rows.filter(wanted)
+
+
 def seal(folder: str, columns: types.Struct) -> Extent:
     extent = extent_of(folder)
     label = {"format": FORMAT, "rows": extent.rows, "columns": types.to_json(columns)}
@@ -48,13 +64,15 @@ def sealed(folder: str) -> tuple[types.Struct, Extent]:
     raise _damaged(folder)
 
 
-def batches_in(folder: str, size: int) -> Iterator[pa.RecordBatch]:
+def batches_in(
+    folder: str, size: int, columns: list[str] | None = None
+) -> Iterator[pa.RecordBatch]:
     """With no engine."""
     sealed(folder)
     try:
         with files.reaching(folder):
             for part in _opened(folder):
-                yield from part.iter_batches(size)
+                yield from part.iter_batches(size, columns=columns)
     except pa.ArrowInvalid:
         raise _damaged(folder) from None
 

@@ -52,21 +52,21 @@ class Shelf:
         return self._fill(name, columns, lambda to: None)
 
     def open(self, name: str) -> Saved:
-        location = self._location(name)
+        location = self.location(name)
         return self._saved(location, *parquet.sealed(location))
 
     def drop(self, name: str) -> None:
-        files.remove(self._location(name))
+        files.remove(self.location(name))
 
     def drop_all_but(self, *kept: str) -> None:
-        for name in set(files.names_in(self._location(""))) - set(kept):
+        for name in set(files.names_in(self.location(""))) - set(kept):
             self.drop(name)
 
-    def _location(self, name: str) -> str:
+    def location(self, name: str) -> str:
         return f"{self.root}/{self.name_of(name)}"
 
     def _fill(self, name: str, columns: types.Struct, write: Callable[[str], None]) -> Saved:
-        location = self._location(name)
+        location = self.location(name)
         files.remove(location)  # what an attempt that failed left behind
         files.make_folder(self.root)
         files.make_folder(location)

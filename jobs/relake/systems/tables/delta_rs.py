@@ -30,6 +30,7 @@ from relake.systems import files, frames
 from relake.systems.arrow import arrow_schema
 from relake.systems.engines import sail
 from relake.systems.engines.tuning import Tuning
+from relake.systems.parquet import Flagged
 from relake.systems.tables import bounds, matching
 from relake.systems.tables.table import (
     PLANNED_HASHES,
@@ -144,12 +145,14 @@ class DeltaRsTable:
         touched = [extent for extent in extents if bounds.overlap(extent, region)]
         return list(bounds.covering(region, *touched))
 
-    def create(self, rows: DataFrame, layout: Layout, marker: str) -> None:
+    def create(
+        self, rows: DataFrame, layout: Layout, marker: str, saved: Flagged | None = None
+    ) -> None:
         files.make_folder(self.location)
         with _racing(self.location):
             write_deltalake(
                 self._uri,
-                _streamed([rows], layout.columns),
+                self._to_append([rows], saved, layout.columns),
                 partition_by=list(layout.partition_by) or None,
                 **self._writing(marker),
             )
@@ -164,7 +167,7 @@ class DeltaRsTable:
         table, layout = self._open(onto.version), merge.layout
         if not merge.effect.removes and not onto.annotated("delta.columnMapping.id"):
             # Keys that have no row need no scan.
-            rows = _streamed(merge.sources, onto.columns)
+            rows = self._to_append(merge.sources, merge.saved, onto.columns)
             with _racing(self.location):
                 write_deltalake(table, rows, mode="append", **self._writing(merge.marker))
             return
@@ -186,6 +189,16 @@ class DeltaRsTable:
                 .execute()
             )
 
+    def _to_append(
+        self, parts: Sequence[DataFrame], saved: Flagged | None, columns: types.Struct
+    ) -> pa.RecordBatchReader:
+        """Passing rows through Sail costs about as much as writing them."""
+        if saved is None:
+            return _streamed(parts, columns)
+        schema = arrow_schema(columns)
+        batches = saved.batches(schema, self._tuning.batch_rows)
+        return pa.RecordBatchReader.from_batches(schema, batches)
+
     def _writing(self, marker: str, fits: bool = True) -> dict[str, Any]:
         tuning = self._tuning
         options = tuning.options if fits else tuning.joining_on_disk
@@ -193,6 +206,7 @@ class DeltaRsTable:
         parquet = WriterProperties(
             compression="SNAPPY",
             max_row_group_size=tuning.group_rows,
+            write_batch_size=tuning.batch_rows,
             dictionary_page_size_limit=DICTIONARY_BYTES,
         )
         return {

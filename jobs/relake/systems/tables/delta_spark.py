@@ -18,6 +18,7 @@ from relake.model.errors import UsageError
 from relake.model.receipt import Bound, Layout
 from relake.model.sink import is_catalog_name
 from relake.systems import frames
+from relake.systems.parquet import Flagged
 from relake.systems.tables import bounds, matching
 from relake.systems.tables.table import (
     ACTION,
@@ -149,7 +150,9 @@ class SparkTable:
         found = frames.measured(of_file.where("_rl_inside > 0"), bounds.remeasures(columns))
         return list(bounds.from_measures(columns, found))
 
-    def create(self, rows: DataFrame, layout: Layout, marker: str) -> None:
+    def create(
+        self, rows: DataFrame, layout: Layout, marker: str, saved: Flagged | None = None
+    ) -> None:
         rows = frames.only(rows, layout.columns.fields)
         mapping = "name" if needs_column_mapping(layout.columns) else None
         with self._committing(marker):

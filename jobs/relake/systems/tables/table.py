@@ -11,6 +11,7 @@ from pyspark.sql import DataFrame
 from relake.model import types
 from relake.model.errors import PassingTrouble
 from relake.model.receipt import Bound, Effect, Layout
+from relake.systems.parquet import Flagged
 
 ACTION, PLANNED_HASHES, COPIES, KEYLESS = "_rl_action", "_rl_planned", "_rl_copies", "_rl_keyless"
 
@@ -102,6 +103,8 @@ class Merge:
     row_hash: str
     """SQL over the target, to find in PLANNED_HASHES."""
     marker: str
+    saved: Flagged | None
+    """The rows to write as they lie in the workspace, for a writer that can do without a query."""
 
 
 class Table(Protocol):
@@ -120,7 +123,10 @@ class Table(Protocol):
     def whole_files(self, snapshot: Snapshot, region: Sequence[Bound]) -> list[Bound]:
         """Bounds that hold every row of every file that has a row in `region`."""
 
-    def create(self, rows: DataFrame, layout: Layout, marker: str) -> None: ...
+    def create(
+        self, rows: DataFrame, layout: Layout, marker: str, saved: Flagged | None = None
+    ) -> None:
+        """`saved` has the same rows, as in a Merge."""
 
     def add_columns(self, columns: types.Struct, marker: str) -> None: ...
 
