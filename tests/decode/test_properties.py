@@ -145,7 +145,7 @@ def test_typed_slots_give_what_the_rules_give(value):
 
 def test_an_ordinary_batch_takes_the_typed_slots():
     batch = held([{"text": "a", "lines": [{"small": 1}]}]).batch
-    assert format_of(PLAIN_JOB).parse(batch).exact == set(PLAIN)
+    assert format_of(PLAIN_JOB).parse(batch).converted.keys() == PLAIN.keys()
 
 
 @pytest.mark.parametrize("member", ["9" * 5000, "1e999", r'"\ud800"', "NaN"])

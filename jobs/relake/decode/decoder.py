@@ -30,7 +30,7 @@ from relake.model.records import (
     record_schema,
 )
 from relake.model.times import to_millis
-from relake.systems.arrow import arrow_schema, arrow_type
+from relake.systems.arrow import arrow_schema
 
 MAX_UNKNOWN_FIELDS = 100
 
@@ -89,18 +89,18 @@ class Decoder:
 
     def _rows(self, batch: Batch, parsed: Parsed) -> pa.RecordBatch:
         size, span, faults = len(batch), self.spans[batch.source], parsed.faults
-        values, exact = parsed.columns, parsed.exact
-        tombstones = []
+        tombstones, from_keys = [], {}
         if not all(batch.values):
             tombstones = [row for row, value in enumerate(batch.values) if value is None]
-            values = self._with_keys(values, batch, tombstones, faults)
-            exact -= set(self.key_fields)
-        columns = {
-            name: pa.array(values[name], arrow_type(kind))
-            if name in exact
-            else Column(name, range(size), self.zone, faults).read(values[name], kind)
-            for name, kind in self.events.fields.items()
-        }
+            from_keys = self._with_keys(parsed.columns, batch, tombstones, faults)
+
+        def column(name: str, kind: types.Type) -> pa.Array:
+            if name in parsed.converted and name not in from_keys:
+                return parsed.converted[name]
+            values = from_keys.get(name) or parsed.columns[name]
+            return Column(name, range(size), self.zone, faults).read(values, kind)
+
+        columns = {name: column(name, kind) for name, kind in self.events.fields.items()}
         buckets = dict.fromkeys(tombstones, "tombstones") | dict.fromkeys(faults, "quarantined")
         buckets |= dict.fromkeys(parsed.ignored, "filtered")
         topic_ids = {each.topic: each.topic_id for each in self.spans.values()}
@@ -118,7 +118,8 @@ class Decoder:
 
     def _with_keys(
         self, values: Mapping[str, Sequence[Any]], batch: Batch, rows: list[int], faults: Faults
-    ) -> Mapping[str, Sequence[Any]]:
+    ) -> dict[str, list[Any]]:
+        """The key fields, with what the tombstones' Kafka keys give them."""
         filled = {field: list(values[field]) for field in self.key_fields if field != KEY}
         for row in rows if filled else ():
             raw = batch.keys[row]
@@ -130,7 +131,7 @@ class Decoder:
             for field, column in filled.items():
                 whole = key if len(filled) == 1 else None
                 column[row] = key.get(field) if isinstance(key, dict) else whole
-        return {**values, **filled}
+        return filled
 
     def _needing_bytes(self, columns: Mapping[str, pa.Array], rows: list[int]) -> list[int] | None:
         if self.fragile_fields is None:

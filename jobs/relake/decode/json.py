@@ -36,17 +36,16 @@ class Json:
                 break
         else:
             events = [self._one(row, value, faults) for row, value in enumerate(values)]
-        filled = _transposed(events)
-        columns = dict(zip(self.fields.fields, filled, strict=False))
-        if any(map(any, filled[len(columns) :])):
+        rows = list(map(msgspec.structs.astuple, events))
+        if slots.is_any_wrapped(rows):
             return self.documents.parse(batch)
-        if self.documents.track_absent:
-            columns = _with_absence(columns)
         sample = []
         for value in filter(None, sampled(batch.values)):
             with suppress(Unreadable):
                 sample.append(parse_one(value))
-        return Parsed(columns, faults, sample, exact=slots.exact)
+        if self.documents.track_absent:
+            return Parsed(_with_absence(dict(slots.columns(rows))), faults, sample)
+        return Parsed(slots.columns(rows), faults, sample, converted=slots.converted(rows))
 
     def _one(self, row: int, value: bytes, faults: Faults) -> Any:
         try:
@@ -69,11 +68,11 @@ class Json:
 
     @cached_property
     def _typed(self) -> Slots:
-        return Slots.of(self.fields, self._default, typed=True)
+        return Slots(self.fields, self._default, typed=True)
 
     @cached_property
     def _untyped(self) -> Slots:
-        return Slots.of(self.fields, self._default, typed=False)
+        return Slots(self.fields, self._default, typed=False)
 
     @property
     def _default(self) -> object:
@@ -97,16 +96,7 @@ def _all_or_none(values: Sequence[bytes], decode: Callable[[bytes], Any]) -> lis
     return events
 
 
-def _transposed(events: Sequence[Any]) -> list[list[Any]]:
-    """A list for each slot. Reading a record's slots together keeps to the processor's cache."""
-    flat: list[Any] = []
-    for row in map(msgspec.structs.astuple, events):
-        flat += row
-    width = len(flat) // len(events)
-    return [flat[slot::width] for slot in range(width)]
-
-
-def _with_absence(columns: dict[str, list[Any]]) -> dict[str, list[Any]]:
+def _with_absence(columns: dict[str, Sequence[Any]]) -> dict[str, list[Any]]:
     absent = [
         [field for field, value in zip(columns, row, strict=True) if value is msgspec.UNSET]
         for row in zip(*columns.values(), strict=True)

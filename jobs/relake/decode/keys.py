@@ -1,7 +1,8 @@
 """Reading Kafka's key."""
 
+from collections import ChainMap
 from dataclasses import dataclass, replace
-from typing import Any, Protocol
+from typing import Any, Protocol, cast
 
 from relake.decode import framing
 from relake.decode.codecs import Codec
@@ -83,7 +84,7 @@ class Keyed:
                 column[at] = None if key is None else self.parse_key(key, headers)
             except Unreadable as error:
                 faults[at] = error.fault
-        columns = {**parsed.columns, KEY: column}
+        columns = ChainMap[str, Any]({KEY: column}, cast(Any, parsed.columns))
         return replace(parsed, columns=columns, faults=faults | parsed.faults)
 
     def parse_key(self, key: bytes, headers: Headers | None = None) -> Any:

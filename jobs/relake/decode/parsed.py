@@ -1,8 +1,10 @@
 """What a format hands over: plain Python values, not yet checked against their types."""
 
-from collections.abc import Iterator, Mapping, Sequence, Set
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any, Protocol
+
+import pyarrow as pa
 
 from relake.decode.fault import Faults
 from relake.model import types
@@ -21,8 +23,8 @@ class Parsed:
     """A few whole events, to find fields that the schema lacks."""
     ignored: Sequence[int] = ()
     """The rows that are sound, but are no events."""
-    exact: Set[str] = frozenset()
-    """The columns whose values are known to be of their type already."""
+    converted: Mapping[str, pa.Array] = field(default_factory=dict)
+    """The columns that the format has checked itself, in their types."""
 
 
 class Format(Protocol):

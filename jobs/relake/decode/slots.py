@@ -1,42 +1,72 @@
 """msgspec structs with a slot for each field, which JSON is parsed straight into."""
 
 import re
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from operator import itemgetter
 from typing import Annotated, Any, TypedDict
 
 import msgspec
+import pyarrow as pa
 
 from relake.decode.scalars import Number
 from relake.model import types
+from relake.systems.arrow import arrow_type
 
 WRAPPER_FIELDS = ("schema", "payload")
+Rows = Sequence[tuple[Any, ...]]
+"""The values in each record's slots."""
 
 
-@dataclass(frozen=True)
 class Slots:
-    blank: msgspec.Struct
-    """What a record that has no fields gives. Connect's wrapper may fill one more, at the end."""
-    decode: Callable[[bytes], Any]
-    exact: frozenset[str]
-    """The fields in which `decode` fails on all but the one spelling that Arrow takes as it is."""
+    """A typed slot takes only the spelling that needs no rule, and `decode` fails on any other."""
 
-    @classmethod
-    def of(cls, fields: types.Struct, default: object, typed: bool) -> "Slots":
-        exact = {
-            field: annotation
-            for field, kind in fields.fields.items()
-            if typed and (annotation := _annotation(kind))
-        }
-        names = {f"f{number}": field for number, field in enumerate(fields.fields)}
-        slots: list[Any] = [(slot, exact.get(field, Any), default) for slot, field in names.items()]
-        if telltale := next(
-            (field for field in WRAPPER_FIELDS if field not in fields.fields), None
-        ):
+    def __init__(self, fields: types.Struct, default: object, typed: bool) -> None:
+        self._places = {field: number for number, field in enumerate(fields.fields)}
+        annotations = {f: _annotation(kind) if typed else None for f, kind in fields.fields.items()}
+        self._exact = types.Struct({f: kind for f, kind in fields.fields.items() if annotations[f]})
+        self._exact_type = arrow_type(self._exact)
+        names = {f"f{number}": field for field, number in self._places.items()}
+        slots = [(slot, annotations[field] or Any, default) for slot, field in names.items()]
+        if telltale := next((field for field in WRAPPER_FIELDS if field not in annotations), None):
             names["wrapper"] = telltale
             slots.append(("wrapper", msgspec.Raw, None))
         shape = msgspec.defstruct("Event", slots, rename=names, gc=False)
-        return cls(shape(), msgspec.json.Decoder(shape, float_hook=Number).decode, frozenset(exact))
+        self.blank = shape()
+        self.decode = msgspec.json.Decoder(shape, float_hook=Number).decode
+
+    def is_any_wrapped(self, rows: Rows) -> bool:
+        """In Connect's wrapper, which the slot after the fields gives away."""
+        return len(rows[0]) > len(self._places) and any(map(itemgetter(-1), rows))
+
+    def columns(self, rows: Rows) -> Mapping[str, Sequence[Any]]:
+        return _Columns(rows, self._places)
+
+    def converted(self, rows: Rows) -> dict[str, pa.Array]:
+        """The typed fields. Taking them a record at a time keeps to the processor's cache."""
+        fields = self._exact.fields
+        if len(fields) < 2:  # for one, itemgetter gives no tuple
+            return {}
+        values = list(map(itemgetter(*(self._places[field] for field in fields)), rows))
+        return dict(zip(fields, pa.array(values, self._exact_type).flatten(), strict=True))
+
+
+class _Columns(Mapping[str, Sequence[Any]]):
+    """Each is only picked out of the rows if it is asked for."""
+
+    def __init__(self, rows: Rows, places: Mapping[str, int]) -> None:
+        self._rows, self._places = rows, places
+        self._picked: dict[str, list[Any]] = {}
+
+    def __getitem__(self, field: str) -> Sequence[Any]:
+        if field not in self._picked:
+            self._picked[field] = list(map(itemgetter(self._places[field]), self._rows))
+        return self._picked[field]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._places)
+
+    def __len__(self) -> int:
+        return len(self._places)
 
 
 def fit_slots(fields: types.Struct) -> bool:

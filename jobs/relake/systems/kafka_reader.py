@@ -17,7 +17,7 @@ from relake.model.errors import Outlasted, Refused
 from relake.model.range import Partition
 from relake.systems.kafka import POLL_SECONDS, QUIET, Trouble, explained
 
-BATCH_BYTES = 8 << 20
+BATCH_BYTES = 2 << 20
 FIRST_BATCH_RECORDS = 64
 QUIET_SECONDS = 1.0
 TUNING = {
