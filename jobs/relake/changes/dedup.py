@@ -9,6 +9,7 @@ from relake.changes.names import AT
 from relake.model import types
 from relake.model.records import KAFKA, PLACE, RECORD
 from relake.systems import frames
+from relake.systems.frames import HASHED
 
 ID = "_rl_id"
 CORRECTED = "_rl_corrected"
@@ -21,9 +22,9 @@ def copies(events: DataFrame, identity: Sequence[str], fields: types.Struct) -> 
     ids = {f"{ID}{number}": part for number, part in enumerate(identity or POSITION_AS_ID)}
     events = frames.extend(events, ids)
     # Few ids repeat, and a hash finds them sooner than the ids would. Ranking is by the ids.
-    events = frames.extend(events, {"_rl_hashed": hashing.row_hash(frames.columns_of(events), ids)})
+    events = frames.extend(events, {HASHED: hashing.row_hash(frames.columns_of(events), ids)})
     return frames.select(
-        frames.having(events, frames.repeated(events, ["_rl_hashed"])),
+        frames.having(events, frames.repeated(events, [HASHED])),
         frames.as_they_are([*ids, RECORD]) | {AT: PLACE, "content": hashing.row_hash(fields)},
     )
 

@@ -14,6 +14,7 @@ from relake.model import sql, types
 from relake.model.receipt import Bound, Layout
 from relake.model.records import POSITION
 from relake.systems import frames
+from relake.systems.frames import HASHED
 from relake.systems.shelf import Saved, Shelf
 
 HASHED_KEY_BYTES = 16
@@ -97,21 +98,21 @@ def _suspects(rows: DataFrame, table: DataFrame, wanted: Wanted, layout: Layout)
     compared = {**layout.columns.fields, AT: POSITION}
     with_position = wanted.moves_forward and layout.positioned
     content = hashing.row_hash(types.Struct(compared), [*layout.compared, *[AT] * with_position])
-    wanted_side = {"_rl_key": key_hash, "content": content, "weight": f"if({DELETE}, -4, -1)"}
-    held_side = {"_rl_key": key_hash, "content": content, "weight": "0"}
+    wanted_side = {HASHED: key_hash, "content": content, "weight": f"if({DELETE}, -4, -1)"}
+    held_side = {HASHED: key_hash, "content": content, "weight": "0"}
     both = frames.select(rows, wanted_side).union(frames.select(table, held_side))
     summary = {"weight": "sum(weight)", "rows": "count(*)", "content": "bit_xor(content)"}
     settled = "weight = -1 and rows = 2 and content = 0"
-    keys = frames.grouped(both, ["_rl_key"], summary)
-    return keys.where(f"weight < 0 and not ({settled})").select("_rl_key")
+    keys = frames.grouped(both, [HASHED], summary)
+    return keys.where(f"weight < 0 and not ({settled})").select(HASHED)
 
 
 def _among(rows: DataFrame, suspects: Saved, layout: Layout, shelf: Shelf, name: str) -> Saved:
     """Saved, since every later step would otherwise scan the whole side again."""
     if not suspects.count:
         return shelf.save_nothing(name, frames.columns_of(rows))
-    hashed = frames.extend(rows, {"_rl_key": _key_hash(rows, layout)})
-    return shelf.save(name, frames.having(hashed, suspects.rows).drop("_rl_key"))
+    hashed = frames.extend(rows, {HASHED: _key_hash(rows, layout)})
+    return shelf.save(name, frames.having(hashed, suspects.rows).drop(HASHED))
 
 
 def _key_hash(rows: DataFrame, layout: Layout) -> str:

@@ -11,6 +11,7 @@ from pyspark.sql import DataFrame
 from relake.changes import hashing
 from relake.model import sql
 from relake.systems import frames
+from relake.systems.frames import HASHED
 from relake.systems.shelf import Shelf
 
 RANK = "_rl_rank"
@@ -89,7 +90,7 @@ def contenders(rows: DataFrame, by: Sequence[str], at: str, marks: Sequence[str]
     *groups, highest = [*by, *marks[:1], *place]
     rows = frames.extend(rows, place)
     # Joining on a hash is quicker, and at worst it lets in one more row to be ranked.
-    hashed = {"_rl_best": hashing.row_hash(frames.columns_of(rows), [*groups, highest])}
+    hashed = {HASHED: hashing.row_hash(frames.columns_of(rows), [*groups, highest])}
     best = frames.select(frames.grouped(rows, groups, {highest: f"max({highest})"}), hashed)
     return frames.having(frames.extend(rows, hashed), best).drop(*place, *hashed)
 

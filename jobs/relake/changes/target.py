@@ -11,6 +11,7 @@ from relake.model import sql
 from relake.model.receipt import Bound, Effect, Layout, TableState
 from relake.model.records import KAFKA, POSITION
 from relake.systems import frames
+from relake.systems.frames import HASHED
 from relake.systems.tables import bounds
 from relake.systems.tables.table import Inventory, Snapshot, Table
 
@@ -52,7 +53,7 @@ class Target:
         columns = bounds.boundable(self.layout)
         if self.inventory.rows <= SMALL_TABLE_ROWS or not columns:
             return ()
-        hashed = {"_rl_key": hashing.row_hash(frames.columns_of(keys), names.keys(self.layout))}
+        hashed = {HASHED: hashing.row_hash(frames.columns_of(keys), names.keys(self.layout))}
         rows = frames.select(self.rows(), hashed | frames.as_they_are(columns))
         matched = frames.having(rows, frames.known_small(frames.select(keys, hashed), count))
         found = frames.measured(matched, bounds.measures(columns) | {"rows": "count(*)"})

@@ -15,7 +15,10 @@ from pyspark.sql import functions as F
 from pyspark.sql.types import StructField, StructType
 
 from relake.model import sql, types
+from relake.model.records import RECORD
 
+HASHED = "_rl_hashed"
+"""A hash that stands in for other columns in one join."""
 SAIL_SESSIONS: WeakSet[object] = WeakSet()
 BROADCAST_ROWS = 3_000_000
 
@@ -152,4 +155,11 @@ def _looked_up(large: DataFrame, small: DataFrame, on: Sequence[str], how: str) 
 
 def _twins(on: Sequence[str]) -> tuple[dict[str, str], list[Column]]:
     twins = {column: f"_rl_twin{number}" for number, column in enumerate(on)}
-    return twins, [F.col(twin).eqNullSafe(F.col(column)) for column, twin in twins.items()]
+    # Spark has a quicker table for one number, which it cannot use if null is to equal null.
+    same = [
+        F.col(twin) == F.col(column)
+        if column in (HASHED, RECORD)
+        else F.col(twin).eqNullSafe(F.col(column))
+        for column, twin in twins.items()
+    ]
+    return twins, same

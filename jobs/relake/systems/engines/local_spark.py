@@ -2,9 +2,11 @@
 
 import importlib.metadata
 import os
+import shlex
 import signal
 import sys
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 import pyspark
@@ -23,8 +25,15 @@ DELTA = {
     "spark.sql.catalog.spark_catalog": "org.apache.spark.sql.delta.catalog.DeltaCatalog",
 }
 JAVA_OPTIONS = (
+    "-Duser.timezone=UTC",
+    "-XX:+UseParallelGC",
     # A heap and a metaspace that start small are collected whole at each step of their growth.
-    "-XX:+UseParallelGC -XX:InitialRAMPercentage=25 -XX:MetaspaceSize=512m -Duser.timezone=UTC"
+    "-XX:InitialRAMPercentage=25",
+    "-XX:MetaspaceSize=512m",
+    # The optimising compiler would take as long over Spark's planner as a short job does over its
+    # rows. The file keeps it to the code that runs for each row or byte.
+    "-XX:+UnlockDiagnosticVMOptions",
+    f"-XX:CompilerDirectivesFile={Path(__file__).with_name('hot_code.json')}",
 )
 CONNECT_SECONDS = 20
 CLASS_PATH = "spark.driver.extraClassPath"
@@ -151,7 +160,7 @@ def _defaults(budget: Budget) -> dict[str, str]:
         "spark.app.name": "relake",
         "spark.driver.host": "127.0.0.1",
         "spark.driver.memory": f"{budget.heap_megabytes}m",
-        "spark.driver.extraJavaOptions": JAVA_OPTIONS,
+        "spark.driver.extraJavaOptions": shlex.join(JAVA_OPTIONS),
         # Shuffle files hold records, and Spark's own folders are open to every user.
         "spark.local.dir": files.scratch_folder(),
         "spark.ui.enabled": "false",
@@ -162,6 +171,9 @@ def _defaults(budget: Budget) -> dict[str, str]:
         "spark.sql.adaptive.coalescePartitions.initialPartitionNum": str(4 * cores()),
         "spark.sql.join.preferSortMergeJoin": "false",
         "spark.sql.adaptive.maxShuffledHashJoinLocalMapThreshold": f"{hashable_megabytes}m",
+        # Keys are many, so the small first table of an aggregate only ever misses.
+        "spark.sql.codegen.aggregate.map.twolevel.enabled": "false",
+        "spark.broadcast.compress": "false",
         "spark.sql.codegen.cache.maxEntries": "1000",
         "spark.databricks.delta.snapshotPartitions": "1",
     }
