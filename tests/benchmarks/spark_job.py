@@ -2,10 +2,11 @@
 
     python spark_job.py BOOTSTRAP TOPIC FOLDER START_JSON END_JSON [--untuned] [--no-checks]
 
-Needs pyspark, delta-spark and great-expectations.
+Needs pyspark, delta-spark and great-expectations, and takes its JVM options from relake.
 """
 
 import os
+import shlex
 import sys
 
 from delta import DeltaTable, configure_spark_with_delta_pip
@@ -13,6 +14,8 @@ from pyspark import __version__ as spark_version
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 from shapes import chosen
+
+from relake.systems.engines.jvm import JAVA_OPTIONS
 
 SCHEMA = """event_id string, order_id string, account_id string, version long, status string,
     amount decimal(18,2), currency string, channel string, note string, occurred_at timestamp"""
@@ -27,7 +30,7 @@ TUNED = {
     "spark.sql.shuffle.partitions": str(2 * (os.cpu_count() or 1)),
     "spark.databricks.delta.snapshotPartitions": "1",
     "spark.sql.session.timeZone": "UTC",
-    "spark.driver.extraJavaOptions": "-XX:+UseParallelGC -Duser.timezone=UTC",
+    "spark.driver.extraJavaOptions": shlex.join(JAVA_OPTIONS),
     "spark.ui.enabled": "false",
 }
 TUNED_KAFKA = {"kafka.max.poll.records": "50000", "kafka.receive.buffer.bytes": "-1"}

@@ -30,11 +30,19 @@ class ChangeSet:
     """In how many it must be split for a join on its keys to fit in memory."""
     folder: str | None = None
     """Where `decided` is saved, unless this is only a part of it."""
+    bytes: int = 0
 
     @classmethod
     def of(cls, before: Saved, decided: Saved, layout: Layout, shelf: Shelf) -> "ChangeSet":
         parts = shelf.engine.parts_for(before.count * KEY_BYTES)
-        return cls(layout, before.rows, decided.rows, parts, shelf.location(DECIDED))
+        return cls(
+            layout,
+            before.rows,
+            decided.rows,
+            parts,
+            shelf.location(DECIDED),
+            before.bytes + decided.bytes,
+        )
 
     @classmethod
     def open(cls, shelf: Shelf, layout: Layout) -> "ChangeSet":

@@ -18,6 +18,8 @@ from relake.systems.frames import HASHED
 from relake.systems.shelf import Saved, Shelf
 
 HASHED_KEY_BYTES = 16
+WANTED_WEIGHT = 2**40
+"""A stored row weighs 1, so one sum says how many rows a key has on each side."""
 
 
 @dataclass(frozen=True)
@@ -67,10 +69,10 @@ def diff(wanted: Wanted, target: Target, shelf: Shelf) -> ChangeSet:
 
 def _region(wanted: Wanted, target: Target, shelf: Shelf) -> tuple[Bound, ...]:
     """Finding it takes a pass, which must have a good part of the table to spare."""
-    is_most = 2 * wanted.count > target.inventory.rows
-    if is_most or shelf.engine.parts_for(wanted.count * HASHED_KEY_BYTES) > 1:
+    is_most, size = 2 * wanted.count > target.inventory.rows, wanted.count * HASHED_KEY_BYTES
+    if is_most or shelf.engine.parts_for(size) > 1:
         return ()
-    return target.region_of(frames.only(wanted.rows, names.keys(target.layout)), wanted.count)
+    return target.region_of(frames.only(wanted.rows, names.keys(target.layout)), size)
 
 
 def _decided(
@@ -98,13 +100,13 @@ def _suspects(rows: DataFrame, table: DataFrame, wanted: Wanted, layout: Layout)
     compared = {**layout.columns.fields, AT: POSITION}
     with_position = wanted.moves_forward and layout.positioned
     content = hashing.row_hash(types.Struct(compared), [*layout.compared, *[AT] * with_position])
-    wanted_side = {HASHED: key_hash, "content": content, "weight": f"if({DELETE}, -4, -1)"}
-    held_side = {HASHED: key_hash, "content": content, "weight": "0"}
+    weight = f"if({DELETE}, {2 * WANTED_WEIGHT}, {WANTED_WEIGHT})"
+    wanted_side = {HASHED: key_hash, "content": content, "weight": weight}
+    held_side = {HASHED: key_hash, "content": content, "weight": "1L"}
     both = frames.select(rows, wanted_side).union(frames.select(table, held_side))
-    summary = {"weight": "sum(weight)", "rows": "count(*)", "content": "bit_xor(content)"}
-    settled = "weight = -1 and rows = 2 and content = 0"
-    keys = frames.grouped(both, [HASHED], summary)
-    return keys.where(f"weight < 0 and not ({settled})").select(HASHED)
+    keys = frames.grouped(both, [HASHED], {"weight": "sum(weight)", "content": "bit_xor(content)"})
+    settled = f"weight = {WANTED_WEIGHT + 1} and content = 0"
+    return keys.where(f"weight >= {WANTED_WEIGHT} and not ({settled})").select(HASHED)
 
 
 def _among(rows: DataFrame, suspects: Saved, layout: Layout, shelf: Shelf, name: str) -> Saved:

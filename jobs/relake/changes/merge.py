@@ -28,6 +28,7 @@ def commit(changes: ChangeSet, effect: Effect, target: Target, marker: str) -> N
         row_hash=hashing.row_hash(layout.columns, alias="t."),
         marker=marker,
         saved=saved,
+        bytes=changes.bytes,
     )
     target.table.merge(merge, target.snapshot)
 

@@ -27,7 +27,8 @@ def reversed_changes(
 
     before = shelf.save(BEFORE, frames.lacking(now, touched.rows))
     restored = frames.like(now, frames.lacking(done.before, touched.rows))
-    what_changed = frames.grouped(done.decided.where(WRITES), keys, {CHANGED: f"first({CHANGED})"})
+    rewritten = done.decided.where(f"{WRITES} and {CHANGED} is not null")
+    what_changed = frames.grouped(rewritten, keys, {CHANGED: f"first({CHANGED})"})
     present = frames.grouped(before.rows, keys, {"_rl_present": "count(*)"})
     returning = frames.extend(
         frames.beside(frames.beside(restored, present, keys), what_changed, keys),

@@ -48,14 +48,17 @@ class Target:
         present = frames.as_they_are(column for column in lacking if column in stored)
         return annotated(frames.select(rows, lacking | present), self.layout)
 
-    def region_of(self, keys: DataFrame, count: int) -> tuple[Bound, ...]:
-        """Bounds that hold every row with one of these keys, from a pass over a few columns."""
+    def region_of(self, keys: DataFrame, size: int) -> tuple[Bound, ...]:
+        """Bounds that hold every row with one of these keys, from a pass over a few columns.
+
+        `size` is the bytes that the keys take once they are hashed.
+        """
         columns = bounds.boundable(self.layout)
         if self.inventory.rows <= SMALL_TABLE_ROWS or not columns:
             return ()
         hashed = {HASHED: hashing.row_hash(frames.columns_of(keys), names.keys(self.layout))}
         rows = frames.select(self.rows(), hashed | frames.as_they_are(columns))
-        matched = frames.having(rows, frames.known_small(frames.select(keys, hashed), count))
+        matched = frames.having(rows, frames.sized(frames.select(keys, hashed), size))
         found = frames.measured(matched, bounds.measures(columns) | {"rows": "count(*)"})
         return bounds.from_measures(columns, found) if found["rows"] else bounds.nowhere(columns)
 

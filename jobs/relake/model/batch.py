@@ -8,7 +8,7 @@ from relake.model.origin import Headers
 from relake.model.range import Partition
 
 NO_TIMESTAMP = -1
-BATCH_RECORDS = 2_500
+BATCH_RECORDS = 1_250
 """Few enough that their Python objects stay in the processor's cache."""
 
 

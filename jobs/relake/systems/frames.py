@@ -20,7 +20,7 @@ from relake.model.records import RECORD
 HASHED = "_rl_hashed"
 """A hash that stands in for other columns in one join."""
 SAIL_SESSIONS: WeakSet[object] = WeakSet()
-BROADCAST_ROWS = 3_000_000
+BROADCAST_BYTES = 16 << 20
 
 
 def columns_of(rows: DataFrame) -> types.Struct:
@@ -134,9 +134,9 @@ def beside(rows: DataFrame, extra: DataFrame, on: Sequence[str]) -> DataFrame:
     return _built_on(extra, rows, on, "right")
 
 
-def known_small(rows: DataFrame, count: int) -> DataFrame:
-    """For a few narrow rows, which Spark would size by the files that they came from."""
-    return rows.hint("broadcast") if count <= BROADCAST_ROWS and not _is_on_sail(rows) else rows
+def sized(rows: DataFrame, size: int) -> DataFrame:
+    """Tells Spark if a join's side is small. It would go by the files that the rows came from."""
+    return rows.hint("broadcast") if size <= BROADCAST_BYTES and not _is_on_sail(rows) else rows
 
 
 def _is_on_sail(rows: DataFrame) -> bool:

@@ -2,10 +2,9 @@
 
 import hashlib
 import json
-import math
 import re
 import secrets
-from collections.abc import Iterator, Set
+from collections.abc import Iterable, Iterator, Set
 from datetime import datetime
 from functools import cache
 from typing import NamedTuple
@@ -41,6 +40,10 @@ def _entry(name: str) -> Entry | None:
     )
 
 
+def _newest(steps: Iterable[Entry]) -> Iterable[Entry]:
+    return {entry.run: entry for entry in sorted(steps)}.values()
+
+
 def new_run(now: datetime, run_id: str | None = None) -> str:
     return f"{now:{RUN_TIME}}-{_suffix(run_id) if run_id else secrets.token_hex(2)}"
 
@@ -58,19 +61,15 @@ class Workspace:
 
     def entries(self) -> list[Entry]:
         """Every run, oldest first."""
-        newest: dict[str, Entry] = {}
-        written: dict[str, float] = {}
-        for file in files.listing(self.path("receipts")):
-            if entry := _entry(file.base_name):
-                newest[entry.run] = max(entry, newest.get(entry.run, entry))
-                written[entry.run] = min(file.mtime_ns or 0, written.get(entry.run, math.inf))
-        # Ids tell time to the second only.
-        return sorted(newest.values(), key=lambda e: (e.run.partition("-")[0], written[e.run], e))
+        listed = files.listing(self.path("receipts"))
+        steps = {entry: file.mtime_ns or 0 for file in listed if (entry := _entry(file.base_name))}
+        # Ids tell time to the second only, so a run's first file breaks the tie.
+        written = {entry.run: steps[entry] for entry in sorted(steps, reverse=True)}
+        return sorted(_newest(steps), key=lambda e: (e.run.partition("-")[0], written[e.run], e))
 
     def history(self) -> list[Entry]:
         """The runs that began to write, newest first. Their order never depends on a clock."""
-        newest = {entry.run: entry for entry in sorted(self._steps())}
-        begun = [entry for entry in newest.values() if entry.sequence]
+        begun = [entry for entry in _newest(self._steps()) if entry.sequence]
         return sorted(begun, key=lambda entry: entry.sequence, reverse=True)
 
     def applied(self) -> Iterator[Receipt]:

@@ -6,7 +6,6 @@ import shlex
 import signal
 import sys
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 import pyspark
@@ -15,6 +14,7 @@ from pyspark.sql import SparkSession
 from relake.model.errors import PassingTrouble, UsageError
 from relake.systems import files, progress
 from relake.systems.engines.environment import CONNECT_MODE, environment
+from relake.systems.engines.jvm import JAVA_OPTIONS
 from relake.systems.engines.memory import Budget
 from relake.systems.engines.s3 import s3_jars, s3_settings
 from relake.systems.engines.workers import cores
@@ -24,17 +24,6 @@ DELTA = {
     "spark.sql.extensions": "io.delta.sql.DeltaSparkSessionExtension",
     "spark.sql.catalog.spark_catalog": "org.apache.spark.sql.delta.catalog.DeltaCatalog",
 }
-JAVA_OPTIONS = (
-    "-Duser.timezone=UTC",
-    "-XX:+UseParallelGC",
-    # A heap and a metaspace that start small are collected whole at each step of their growth.
-    "-XX:InitialRAMPercentage=25",
-    "-XX:MetaspaceSize=512m",
-    # The optimising compiler would take as long over Spark's planner as a short job does over its
-    # rows. The file keeps it to the code that runs for each row or byte.
-    "-XX:+UnlockDiagnosticVMOptions",
-    f"-XX:CompilerDirectivesFile={Path(__file__).with_name('hot_code.json')}",
-)
 CONNECT_SECONDS = 20
 CLASS_PATH = "spark.driver.extraClassPath"
 AT_LAUNCH = ("spark.driver.", "spark.jars", "spark.master")

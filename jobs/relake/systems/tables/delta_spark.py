@@ -43,7 +43,6 @@ ABSENT = re.compile(
     "DELTA_MISSING_DELTA_TABLE|DELTA_PATH_DOES_NOT_EXIST|PATH_NOT_FOUND|TABLE_OR_VIEW_NOT_FOUND"
     "|DELTA_TABLE_ONLY_OPERATION|DELTA_TABLE_NOT_FOUND|DELTA_NO_COMMITS_FOUND"
 )
-BROADCAST_VALUES = 1_000_000
 _one_commit_at_a_time = threading.Lock()
 """The marker is a setting of the whole session."""
 
@@ -191,8 +190,7 @@ class SparkTable:
         own = [column for column in source.columns if column not in layout.columns.fields]
         values = {alias: sql.name(column) for column, alias in renamed.items()}
         source = frames.select(source, frames.as_they_are(own) | values)
-        if (merge.effect.adds + merge.effect.removes) * len(renamed) <= BROADCAST_VALUES:
-            source = source.hint("broadcast")  # or finding the files shuffles every key in them
+        source = frames.sized(source, merge.bytes)  # or finding the files shuffles all their keys
         # Only a key cannot move, so only bounds on it are safe against a newer version.
         on_keys = [b for b in merge.effect.reach if b.column in map(sql.plain_name, layout.key)]
         moved = f"not coalesce(array_contains(s.{PLANNED_HASHES}, {merge.row_hash}), false)"

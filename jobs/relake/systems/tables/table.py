@@ -105,6 +105,8 @@ class Merge:
     marker: str
     saved: Flagged | None
     """The rows to write as they lie in the workspace, for a writer that can do without a query."""
+    bytes: int
+    """About what the source takes, uncompressed."""
 
 
 class Table(Protocol):
