@@ -56,10 +56,26 @@ ROW = st.fixed_dictionaries(
 )
 
 
-def test_every_awkward_value_is_stored_alike(spark, tmp_path_factory):
+def every_awkward_value():
     choices = {name: [*AWKWARD[kind], None] for name, kind in FIELDS.items()}
-    rows = [{name: each[at % len(each)] for name, each in choices.items()} for at in range(40)]
-    assert_stored_alike(spark, tmp_path_factory, rows)
+    return [{name: each[at % len(each)] for name, each in choices.items()} for at in range(40)]
+
+
+def test_every_awkward_value_is_stored_alike(spark, tmp_path_factory):
+    assert_stored_alike(spark, tmp_path_factory, every_awkward_value())
+
+
+def test_rows_that_spark_saved_are_appended_as_they_are(spark, embedded_lab):
+    lab, source = embedded_lab, {"schema": {"k": "long", "v": "long", **FIELDS}}
+    lab.send(*(row | {"k": at, "v": 1} for at, row in enumerate(every_awkward_value())))
+    job = lab.job(source, {"timezone": "America/New_York"}, s=STATE)
+    on_spark = relake.load(lab.file, engine="spark")
+
+    for start in (0, 20):
+        applied = job.apply(on_spark.plan(start, start + 20).run)
+        assert outcomes(applied, "s") == {"inserted": 20}
+
+    assert on_spark.verify().status == "matches"
 
 
 @pytest.mark.slow

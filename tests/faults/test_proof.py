@@ -11,6 +11,7 @@ from pyspark.sql import functions as F
 
 from relake import Refused, Unfinished
 from relake.changes.target import SMALL_TABLE_ROWS
+from relake.systems.parquet import Flagged
 from relake.systems.tables.delta_rs import DeltaRsTable
 from relake.systems.tables.delta_spark import SparkTable
 from relake.systems.tables.table import PLANNED_HASHES
@@ -60,7 +61,7 @@ def tamper(monkeypatch, lab, method, change):
 
     @functools.wraps(real)
     def wrong(table, first, *others):
-        real(table, change(first), *others)
+        real(table, change(first), *others[:2])  # with no saved rows to write instead
 
     monkeypatch.setattr(TABLES[lab.engine], method, wrong)
 
@@ -105,6 +106,19 @@ def test_a_wrong_merge_is_caught(tmp_path, monkeypatch, engine, fault, files):
 def test_a_wrong_first_write_is_caught(lab, monkeypatch):
     job = job_over(lab)
     tamper(monkeypatch, lab, "create", DAMAGE["loses a microsecond"])
+
+    assert "remove the table" in unproven(job).problem
+
+
+def test_saved_rows_that_are_read_wrongly_are_caught(embedded_lab, monkeypatch):
+    job, real = job_over(embedded_lab), Flagged.batches
+
+    def with_swapped_columns(*given):
+        for rows in real(*given):
+            swapped = [{"a": "b", "b": "a"}.get(name, name) for name in rows.schema.names]
+            yield rows.rename_columns(swapped).select(rows.schema.names)
+
+    monkeypatch.setattr(Flagged, "batches", with_swapped_columns)
 
     assert "remove the table" in unproven(job).problem
 

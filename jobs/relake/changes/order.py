@@ -30,7 +30,9 @@ def ranked(
 ) -> DataFrame:
     """Numbers each group's rows from 1: the newest first, or with `asc` the oldest."""
     partition, offset = _partition(at), _offset(at)
-    leader = f"first_value({at}.timestamp) {_window([*by, *marks, *partition], offset, direction)}"
+    # Two redrives of one record can share its offset, and differ in their timestamps.
+    last_first = _window([*by, *marks, *partition], [*offset, f"{at}.timestamp"], direction)
+    leader = f"first_value({at}.timestamp) {last_first}"
     order = [*marks, "_rl_leader", *partition, *offset, *ties]
     numbered = frames.extend(
         frames.extend(rows, {"_rl_leader": leader}),
