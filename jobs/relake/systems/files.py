@@ -76,7 +76,7 @@ def listing(folder: str) -> list[fs.FileInfo]:
 
 
 def names_in(folder: str) -> list[str]:
-    """On a disk this asks nothing about each file, as `listing` does."""
+    """Unlike `listing`, on a disk this asks nothing about each file."""
     if is_uri(folder):
         return [file.base_name for file in listing(folder)]
     with reaching(folder):

@@ -13,6 +13,7 @@ import pyarrow.parquet as pq
 from relake.model import types
 from relake.model.errors import Refused
 from relake.model.receipt import FORMAT
+from relake.model.values import is_uri
 from relake.systems import files
 
 LABEL = "_rows.json"
@@ -69,12 +70,15 @@ def batches_in(
 ) -> Iterator[pa.RecordBatch]:
     """With no engine."""
     sealed(folder)
-    try:
-        with files.reaching(folder):
+    with files.reaching(folder):
+        try:
             for part in _opened(folder):
                 yield from part.iter_batches(size, columns=columns)
-    except pa.ArrowInvalid:
-        raise _damaged(folder) from None
+        except (pa.ArrowInvalid, OSError) as error:
+            # To pyarrow a bad page is an OSError too, but on a disk only that has no number.
+            if isinstance(error, OSError) and (error.errno or is_uri(folder)):
+                raise
+            raise _damaged(folder) from None
 
 
 def extent_of(folder: str) -> Extent:

@@ -30,7 +30,7 @@ PASSING = re.compile(
 
 
 def carried(error: RelakeError) -> RuntimeError:
-    """Only an exception's text comes back from an executor."""
+    """Only an exception's text comes back from an executor, or through delta-rs."""
     return RuntimeError(f"relake error {error.exit_code} <<{error}>> end")
 
 

@@ -23,12 +23,13 @@ from deltalake.exceptions import CommitFailedError, DeltaError, TableNotFoundErr
 from pyspark.sql import DataFrame, SparkSession
 
 from relake.model import sql, types
-from relake.model.errors import Untrusted
+from relake.model.errors import RelakeError, Untrusted
 from relake.model.receipt import Bound, Layout
 from relake.model.sink import is_catalog_name
 from relake.systems import files, frames
 from relake.systems.arrow import arrow_schema
 from relake.systems.engines import sail
+from relake.systems.engines.faults import carried
 from relake.systems.engines.tuning import Tuning
 from relake.systems.parquet import Flagged
 from relake.systems.tables import bounds, matching
@@ -196,8 +197,14 @@ class DeltaRsTable:
         if saved is None:
             return _streamed(parts, columns)
         schema = arrow_schema(columns)
-        batches = saved.batches(schema, self._tuning.batch_rows)
-        return pa.RecordBatchReader.from_batches(schema, batches)
+
+        def batches() -> Iterator[pa.RecordBatch]:
+            try:
+                yield from saved.batches(schema, self._tuning.batch_rows)
+            except RelakeError as error:
+                raise carried(error) from None
+
+        return pa.RecordBatchReader.from_batches(schema, batches())
 
     def _writing(self, marker: str, fits: bool = True) -> dict[str, Any]:
         tuning = self._tuning
