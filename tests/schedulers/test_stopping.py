@@ -108,3 +108,23 @@ def test_a_command_that_will_not_stop_is_ended_with_its_children():
     done = subprocess.run([sys.executable, "-c", stubborn], capture_output=True, timeout=60)
     assert done.returncode == 75
     assert not psutil.pid_exists(int(done.stdout))
+
+
+def test_an_exit_handler_that_hangs_costs_neither_the_exit_code_nor_the_tidying():
+    hanging = """if True:
+        import atexit, contextlib, signal, time
+        from relake.cli import stopping
+        from relake.systems import files
+
+        def command():
+            print(files.scratch_folder(), flush=True)
+            atexit.register(time.sleep, 600)
+            with contextlib.suppress(KeyboardInterrupt):
+                signal.raise_signal(signal.SIGTERM)
+            return 4
+
+        stopping.stoppable(command, lambda: 75)
+    """
+    done = subprocess.run([sys.executable, "-c", hanging], capture_output=True, timeout=60)
+    assert done.returncode == 4
+    assert not os.path.exists(done.stdout.strip())

@@ -12,6 +12,7 @@ from typing import NoReturn
 SIGNALS = (signal.SIGINT, signal.SIGTERM)
 GRACE_SECONDS = 15
 """Half of what Kubernetes allows before it kills a pod."""
+TIDYING_SECONDS = 2
 
 stopped = threading.Event()
 
@@ -35,7 +36,10 @@ def stoppable(command: Callable[[], int], give_up: Callable[[], int]) -> int:
     try:
         exit_code = command()
         if stopped.is_set():
-            atexit._run_exitfuncs()  # they remove scratch folders, which hold records
+            # An interrupt can leave a gRPC lock held, which pyspark's exit handler waits for.
+            tidying = threading.Thread(target=atexit._run_exitfuncs, daemon=True)
+            tidying.start()
+            tidying.join(TIDYING_SECONDS)
             _leave(exit_code)
         return exit_code
     finally:
@@ -47,6 +51,8 @@ def _leave(exit_code: int) -> NoReturn:
     """An ordinary exit would wait for every thread that is still reading or querying."""
     import psutil
 
+    from relake.systems import files
+
     children = psutil.Process().children(recursive=True)
     for child in children:
         with suppress(psutil.NoSuchProcess):
@@ -54,6 +60,7 @@ def _leave(exit_code: int) -> NoReturn:
     for child in psutil.wait_procs(children, timeout=3)[1]:
         with suppress(psutil.NoSuchProcess):
             child.kill()
+    files.remove_scratch_folders()
     sys.stdout.flush()
     sys.stderr.flush()
     os._exit(exit_code)

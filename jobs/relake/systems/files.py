@@ -18,6 +18,8 @@ from relake.model.values import is_uri
 LASTING_FAULTS = (errno.EACCES, errno.EPERM, errno.EROFS, errno.ENOTDIR, errno.EEXIST, errno.ENOENT)
 OWNER_AND_GROUP = 0o770
 
+_scratch_folders: list[str] = []
+
 
 def resolve(location: str) -> tuple[fs.FileSystem, str]:
     if not is_uri(location):
@@ -114,8 +116,14 @@ def make_folder(location: str) -> None:
 def scratch_folder() -> str:
     """Only this user may enter it, and it goes when the process ends."""
     folder = tempfile.mkdtemp(prefix="relake-")
-    atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    _scratch_folders.append(folder)
     return folder
+
+
+@atexit.register
+def remove_scratch_folders() -> None:
+    for folder in _scratch_folders:
+        shutil.rmtree(folder, ignore_errors=True)
 
 
 def write(location: str, content: bytes) -> None:
