@@ -15,6 +15,7 @@ from relake.systems.frames import HASHED
 from relake.systems.shelf import Shelf
 
 RANK = "_rl_rank"
+IS_FIRST = f"{RANK} = 1"
 PARTITION = ("topic", "partition", "topic_id")
 
 
@@ -83,7 +84,7 @@ def newest(
     rows: DataFrame, by: Sequence[str], at: str, marks: Sequence[str], ties: Sequence[str] = ()
 ) -> DataFrame:
     """Each group's winner: the highest watermark, and on a tie the later record."""
-    return ranked(rows, by, at, marks, ties).where(f"{RANK} = 1").drop(RANK)
+    return ranked(rows, by, at, marks, ties).where(IS_FIRST).drop(RANK)
 
 
 def contenders(rows: DataFrame, by: Sequence[str], at: str, marks: Sequence[str]) -> DataFrame:

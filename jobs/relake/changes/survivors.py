@@ -44,4 +44,4 @@ def _best(rows: DataFrame, wanted: DataFrame, layout: Layout) -> DataFrame:
         COPIES: f"count(*) over ({of_key})",
         DIFFERING: f"count(*) over ({of_key}) - count(*) over ({of_key}, {HASH})",
     }
-    return frames.extend(frames.beside(rows, right, keys), counts).where(f"{order.RANK} = 1")
+    return frames.extend(frames.beside(rows, right, keys), counts).where(order.IS_FIRST)

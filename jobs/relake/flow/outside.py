@@ -170,4 +170,4 @@ def _overtaken(rows: DataFrame, binding: Binding) -> DataFrame:
 
 
 def _deleted(rows: DataFrame, binding: Binding) -> DataFrame:
-    return rows.where(f"{order.RANK} = 1 and {DELETE}")
+    return rows.where(f"{order.IS_FIRST} and {DELETE}")

@@ -42,41 +42,19 @@ def from_an_events_sink(
         if isinstance(sink, TotalsSink):
             rows = totals.recomputed(binding, upstream, touched)
         else:
-            moved = frames.having(upstream.moved(binding, keys), touched)
-            moved = shelf.save("moved", moved).rows
-            rows = _rebuilt(touched, moved, binding, upstream, outside, shelf)
+            rows = _rebuilt(touched, binding, upstream, outside, shelf)
     saved = shelf.save("wanted", rows)
     is_state = isinstance(sink, StateSink)
     return Wanted(saved.rows, saved.count, moves_forward=is_state, never_stale=not is_state)
 
 
 def _rebuilt(
-    touched: DataFrame,
-    moved: DataFrame,
-    binding: Binding,
-    upstream: Upstream,
-    outside: Outside,
-    shelf: Shelf,
+    touched: DataFrame, binding: Binding, upstream: Upstream, outside: Outside, shelf: Shelf
 ) -> DataFrame:
-    before, after = _events_of(touched, moved, binding, upstream, outside, shelf)
-    if isinstance(binding.sink, HistorySink):
-        return history.intervals(before, after, moved, binding, shelf)
-    before, after = (
-        state.saved_winners(events, binding, shelf.within(f"winners-{side}")).rows
-        for side, events in (("before", before), ("after", after))
-    )
-    return rebuilt.superseding(rebuilt.completed(before, after, moved), after, binding.layout)
-
-
-def _events_of(
-    touched: DataFrame,
-    moved: DataFrame,
-    binding: Binding,
-    upstream: Upstream,
-    outside: Outside,
-    shelf: Shelf,
-) -> tuple[DataFrame, DataFrame]:
-    """The sink's row for each event: of the moved keys before this run, and of all after it."""
+    """From a row for each event: of the moved keys before this run, and of all keys after it."""
+    layout = binding.layout
+    moved = frames.having(upstream.moved(binding, touched.columns), touched)
+    moved = shelf.save("moved", moved).rows
 
     def saved(known: DataFrame | None, attempt: str) -> tuple[DataFrame, DataFrame]:
         def side(name: str, events: DataFrame, keys: DataFrame) -> DataFrame:
@@ -87,7 +65,13 @@ def _events_of(
         return side("before", upstream.before, moved), side("after", upstream.after, touched)
 
     before, after = saved(upstream.in_range, "")
-    if rebuilt.has_blind_ties(after, [*names.keys(binding.layout), *names.marks(binding.layout)]):
+    if rebuilt.has_blind_ties(after, [*names.keys(layout), *names.marks(layout)]):
         feeding = upstream.binding
-        return saved(state.winners(outside.whole_log(feeding), feeding), "-placed")
-    return before, after
+        before, after = saved(state.winners(outside.whole_log(feeding), feeding), "-placed")
+    if isinstance(binding.sink, HistorySink):
+        return history.intervals(before, after, moved, binding, shelf)
+    before, after = (
+        state.saved_winners(events, binding, shelf.within(f"winners-{side}")).rows
+        for side, events in (("before", before), ("after", after))
+    )
+    return rebuilt.superseding(rebuilt.completed(before, after, moved), after, layout)

@@ -58,7 +58,7 @@ def _highest(rows: DataFrame, by: list[str], terms: list[str]) -> DataFrame:
     """As `order.newest`, for stored rows, whose positions do not count."""
     best_first = ", ".join(f"{term} desc" for term in terms)
     rank = f"row_number() over (partition by {', '.join(by)} order by {best_first})"
-    return frames.extend(rows, {order.RANK: rank}).where(f"{order.RANK} = 1").drop(order.RANK)
+    return frames.extend(rows, {order.RANK: rank}).where(order.IS_FIRST).drop(order.RANK)
 
 
 def _bounds(binding: Binding) -> list[str]:

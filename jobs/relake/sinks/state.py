@@ -13,8 +13,6 @@ from relake.sinks.shape import GIVEN
 from relake.systems import frames
 from relake.systems.shelf import Saved, Shelf
 
-IS_NEWEST = f"{order.RANK} = 1"
-
 
 def is_one_for_each_key(binding: Binding) -> bool:
     """Events are already one for each id, unless the job makes or keys them in its own way."""
@@ -39,7 +37,7 @@ def winners(rows: DataFrame, binding: Binding, shelf: Shelf | None = None) -> Da
     patches = ranked(rows, "patches")
     touched = frames.only(rows, names.keys(layout)).distinct()
     stored = ranked(frames.having(binding.target.rows(), touched), "stored")
-    patched = _patched(patches, stored.where(IS_NEWEST), columns, names.keys(layout))
+    patched = _patched(patches, stored.where(order.IS_FIRST), columns, names.keys(layout))
     return _flagged(frames.only(patched, rows.columns), binding)
 
 
@@ -92,7 +90,7 @@ def _patched(
             ("_rl_cut is null", f"_rl_old{number}"),
         ]
         values[column] = sql.first_of(cases, "null")
-    winner = ranked.where(IS_NEWEST)
+    winner = ranked.where(order.IS_FIRST)
     for extra in (frames.grouped(ranked, keys, newest_given), frames.select(stored, in_the_table)):
         winner = frames.beside(winner, extra, keys)
     return frames.select(winner, frames.as_they_are(patches.columns) | values)
