@@ -67,7 +67,7 @@ class Decoder:
             delivered, taken = delivered + len(read), taken + len(batch)
             if batch:
                 parsed = self.format.parse(batch)
-                unknown.update(*(unknown_fields(event, self.events) for event in parsed.sample))
+                unknown.update(unknown_fields(parsed.sample, self.events))
                 yield self._rows(batch, parsed)
         tallies: list[dict[str, Any]] = [
             {BUCKET: "no_record", COUNT: part.offsets - delivered},

@@ -41,13 +41,14 @@ def sampled(values: Sequence[Any]) -> Sequence[Any]:
     return values[:: len(values) // SAMPLE_RECORDS + 1]
 
 
-def unknown_fields(value: Any, kind: types.Type, path: str = "") -> Iterator[str]:
-    if isinstance(kind, types.Struct) and isinstance(value, dict):
-        for name, inner in value.items():
-            if name in kind.fields:
-                yield from unknown_fields(inner, kind.fields[name], f"{path}{name}.")
-            else:
-                yield f"{path}{name}"
-    elif isinstance(kind, types.Array) and isinstance(value, list):
-        for inner in sampled(value):
-            yield from unknown_fields(inner, kind.element, f"{path[:-1]}[].")
+def unknown_fields(values: Sequence[Any], kind: types.Type, path: str = "") -> Iterator[str]:
+    if isinstance(kind, types.Struct):
+        objects = [value for value in values if isinstance(value, dict)]
+        yield from (f"{path}{name}" for name in set().union(*objects) - kind.fields.keys())
+        for name, field in kind.fields.items():
+            if isinstance(field, types.Struct | types.Array):
+                inner = [each.get(name) for each in objects]
+                yield from unknown_fields(inner, field, f"{path}{name}.")
+    elif isinstance(kind, types.Array):
+        items = [item for value in values if isinstance(value, list) for item in sampled(value)]
+        yield from unknown_fields(items, kind.element, f"{path[:-1]}[].")

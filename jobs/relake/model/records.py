@@ -15,6 +15,8 @@ BUCKET = "_rl_bucket"
 COUNT = "_rl_count"
 """How many offsets the row stands for."""
 CLASS, REASON, RAW = "_rl_class", "_rl_reason", "_rl_raw"
+KEPT_BYTES = f"{RAW}.offset"
+"""Null where a record's bytes were not kept, because nothing can send it to quarantine."""
 
 UNKNOWN_FIELD = "unknown_field"
 """A bucket of no offsets, whose reason is a field that the schema lacks."""

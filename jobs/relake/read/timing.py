@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from relake.model.batch import Slice
 from relake.model.records import BUCKET, CLASS, COUNT, KAFKA, REASON, TIMELINE
@@ -19,21 +20,21 @@ class Timed:
     decode: Callable[[Slice], Iterator[pa.RecordBatch]]
 
     def __call__(self, part: Slice) -> Iterator[pa.RecordBatch]:
-        timelines: list[Timeline] = []
+        stamps = []
         for rows in self.decode(part):
-            timelines += _timeline(rows)
+            stamps.append(pc.struct_field(rows[KAFKA], "timestamp"))
             yield rows
-        if whole := Timeline.merged(timelines):
+        if timeline := _timeline(pa.concat_arrays(stamps)):
             # Equal rows are counted as one, and two slices may well have equal timelines.
-            row = {BUCKET: TIMELINE, CLASS: uuid.uuid4().hex, REASON: whole.model_dump_json()}
+            row = {BUCKET: TIMELINE, CLASS: uuid.uuid4().hex, REASON: timeline.model_dump_json()}
             yield pa.RecordBatch.from_pylist([{**row, COUNT: 0}], rows.schema)
 
 
-def _timeline(rows: pa.RecordBatch) -> Iterator[Timeline]:
-    micros = rows[KAFKA].drop_null().field("timestamp").drop_null().cast(pa.int64())
-    seconds = micros.to_numpy() // 1_000_000
-    if len(seconds := seconds[seconds >= 0]):
-        first = int(seconds.min())
-        width = slot_width(first, int(seconds.max()))
-        counts = np.bincount(seconds // width - first // width)
-        yield Timeline(start=first // width * width, seconds=width, records=counts.tolist())
+def _timeline(stamps: pa.Array) -> Timeline | None:
+    seconds = stamps.drop_null().cast(pa.int64()).to_numpy() // 1_000_000
+    if not len(seconds := seconds[seconds >= 0]):
+        return None
+    first = int(seconds.min())
+    width = slot_width(first, int(seconds.max()))
+    counts = np.bincount(seconds // width - first // width)
+    return Timeline(start=first // width * width, seconds=width, records=counts.tolist())

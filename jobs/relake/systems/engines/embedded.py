@@ -1,6 +1,6 @@
 """The embedded engine: Sail computes, a process pool reads, and delta-rs commits."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 
 from deltalake.exceptions import DeltaError
@@ -42,8 +42,7 @@ class Embedded:
     def in_use(self) -> Iterator[None]:
         with environment({CONNECT_MODE: "1"}), self.explaining():
             self.spark.conf.set("spark.sql.session.timeZone", self._zone)
-            # A join's small side is always on its left, so a hash join needs no shuffle.
-            self._set(self._tuning.options | {"datafusion.optimizer.repartition_joins": False})
+            self._tune()
             yield
 
     def explaining(self) -> AbstractContextManager[None]:
@@ -62,7 +61,7 @@ class Embedded:
         batch_rows = self._tuning.batch_rows
         self._tuning.notice(extent)
         if self._tuning.batch_rows < batch_rows:
-            self._set(self._tuning.options)
+            self._tune()
         reader = self.spark.read.schema(frames.spark_schema(columns))
         return self.zoned(reader.parquet(f"{sail.reachable(folder)}/"), columns)
 
@@ -78,6 +77,6 @@ class Embedded:
         }
         return frames.extend(rows, casts) if casts and self._zone != "UTC" else rows
 
-    def _set(self, options: Mapping[str, int | bool]) -> None:
-        for option, value in options.items():
+    def _tune(self) -> None:
+        for option, value in self._tuning.options.items():
             self.spark.sql(f"set {option}={str(value).lower()}").collect()

@@ -10,6 +10,7 @@ PARTITION_BYTES = 128 << 20
 """With less of the pool than this, a partition spills all the time."""
 JOIN_OVERHEAD = 5
 """A hash join's memory, for each byte of Parquet on its small side."""
+Options = dict[str, int | bool]
 
 
 @dataclass
@@ -42,21 +43,31 @@ class Tuning:
         return self.batch_rows * BATCHES_IN_A_GROUP
 
     @property
-    def options(self) -> dict[str, int | bool]:
-        # A table's files are dealt out by their names' hashes, which is uneven among fewer than 4.
-        partitions = min(max(self.cores, 4), self.pool // PARTITION_BYTES)
+    def options(self) -> Options:
         return {
             "datafusion.execution.batch_size": self.batch_rows,
-            # With only one, DataFusion never joins by sorting.
-            "datafusion.execution.target_partitions": max(partitions, 2),
+            # A table's files are dealt out by their names' hashes, which is uneven among few.
+            "datafusion.execution.target_partitions": self._partitions(max(self.cores, 4)),
+            # A join's small side is always on its left, so a hash join needs no shuffle.
+            "datafusion.optimizer.repartition_joins": False,
             # Ids hardly repeat, so aggregating them before the shuffle gains nothing.
             "datafusion.execution.skip_partial_aggregation_probe_rows_threshold": BATCH_ROWS,
         }
 
-    @property
-    def joining_on_disk(self) -> dict[str, int | bool]:
-        """A hash join holds one whole side. The other kind sorts, and can spill small batches."""
+    def for_a_commit(self, rows: int) -> Options:
+        """A hash join holds all of those rows. The other kind sorts, and can spill small batches."""
+        if self.parts_for(rows * self.row_bytes) == 1:
+            # Rows that are dealt out again queue up in memory, ahead of the one writer.
+            return self.options | {
+                "datafusion.execution.target_partitions": self._partitions(self.cores),
+                "datafusion.optimizer.enable_round_robin_repartition": False,
+            }
         return self.options | {
+            "datafusion.optimizer.repartition_joins": True,
             "datafusion.optimizer.prefer_hash_join": False,
             "datafusion.execution.batch_size": self.batch_rows // 8 + 1,
         }
+
+    def _partitions(self, wanted: int) -> int:
+        """With only one, DataFusion never joins by sorting."""
+        return max(min(wanted, self.pool // PARTITION_BYTES), 2)

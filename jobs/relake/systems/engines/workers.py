@@ -15,14 +15,11 @@ from multiprocessing import resource_tracker
 from typing import TYPE_CHECKING
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from relake.model import types
 from relake.model.batch import Slice
 from relake.model.errors import PassingTrouble
-from relake.model.records import KAFKA
-from relake.systems import files, progress
-from relake.systems.arrow import arrow_schema
+from relake.systems import progress, record_files
 from relake.systems.engines.memory import Budget
 
 if TYPE_CHECKING:
@@ -34,7 +31,6 @@ WORTH_A_POOL = 150_000
 """Offsets, of up to FEW_FIELDS fields. Fewer are read before a worker could start."""
 FEW_FIELDS = 10
 IDLE_SECONDS = 30
-GROUP_ROWS, GROUP_BYTES = 100_000, 32 << 20
 ONE_THREAD = {"OPENBLAS_NUM_THREADS": "1"}
 """Or numpy starts a thread for each core, and they spin."""
 
@@ -64,9 +60,8 @@ def start_early(offsets: int, events: types.Struct, readers: int, importing: str
 def spill(
     slices: Sequence[Slice], work: Work, columns: types.Struct, to: str, readers: int
 ) -> None:
-    schema = arrow_schema(columns)
     tasks = [
-        partial(_write, part, work, schema, f"{to}/{number:05}.parquet")
+        partial(_write, part, work, f"{to}/{number:05}.parquet")
         for number, part in enumerate(slices)
     ]
     offsets = sum(part.offsets for part in slices)
@@ -156,20 +151,7 @@ def _end_with(parent: int) -> None:
     os._exit(1)
 
 
-def _write(part: Slice, work: Work, schema: pa.Schema, location: str) -> int:
-    system, path = files.resolve(location)
-    repetitive = [f"{KAFKA}.topic", f"{KAFKA}.topic_id"]
-    options = {"compression": "lz4", "use_dictionary": repetitive, "write_statistics": False}
-    with files.reaching(location), pq.ParquetWriter(path, schema, system, **options) as writer:
-        group: list[pa.RecordBatch] = []
-        rows = size = 0
-        for batch in work(part):
-            group.append(batch)
-            rows, size = rows + len(batch), size + batch.get_total_buffer_size()
-            if rows >= GROUP_ROWS or size >= GROUP_BYTES:
-                writer.write_table(pa.Table.from_batches(group))
-                group, rows, size = [], 0, 0
-        if group:
-            writer.write_table(pa.Table.from_batches(group))
+def _write(part: Slice, work: Work, location: str) -> int:
+    record_files.write(work(part), location)
     gc.collect(0)
     return part.offsets

@@ -178,9 +178,7 @@ class DeltaRsTable:
             on += f" and {bounds.condition(merge.effect.region, 't.', typed=False)}"
         values = {sql.name(column): f"s.{sql.name(column)}" for column in layout.columns.fields}
         source = _streamed(merge.sources, frames.columns_of(merge.sources[0].drop(PLANNED_HASHES)))
-        size = max(merge.effect.adds, merge.effect.removes) * self._tuning.row_bytes
-        fits = self._tuning.parts_for(size) == 1
-        options = self._writing(merge.marker, fits)
+        options = self._writing(merge.marker, max(merge.effect.adds, merge.effect.removes))
         with _racing(self.location):
             (
                 table.merge(source, on, "s", "t", **options)
@@ -206,9 +204,9 @@ class DeltaRsTable:
 
         return pa.RecordBatchReader.from_batches(schema, batches())
 
-    def _writing(self, marker: str, fits: bool = True) -> dict[str, Any]:
+    def _writing(self, marker: str, joining: int = 0) -> dict[str, Any]:
         tuning = self._tuning
-        options = tuning.options if fits else tuning.joining_on_disk
+        options = tuning.for_a_commit(joining)
         # A column of ids gives its dictionary up after these few bytes, not after a megabyte.
         parquet = WriterProperties(
             compression="SNAPPY",
