@@ -14,7 +14,7 @@ from relake.changes.target import SMALL_TABLE_ROWS
 from relake.systems.parquet import Flagged
 from relake.systems.tables.delta_rs import DeltaRsTable
 from relake.systems.tables.delta_spark import SparkTable
-from relake.systems.tables.table import PLANNED_HASHES
+from relake.systems.tables.table import PLANNED_HASHES, Written
 from support.lab import STATE, Lab
 from support.letters import called
 
@@ -39,17 +39,19 @@ DAMAGE = {
 
 
 def damaged(damage):
-    return lambda merge: replace(merge, sources=list(map(damage, merge.sources)))
+    return lambda merge: replace(merge, sources=lambda: list(map(damage, merge.sources())))
 
 
 def with_a_bystander(merge):
     """Also changes a row that merely shares a file with the updated one."""
     keys = dict.fromkeys(["k", *merge.keys], F.lit(UNTOUCHED).cast("long"))
-    (source,) = merge.sources
+    (source,) = merge.sources()
     stray = source.where(f"k = {UPDATED}").withColumns(keys)
     source = source.union(stray).withColumn(PLANNED_HASHES, F.array(F.lit(0).cast("long")))
     unbounded = merge.effect.but(region=(), reach=())
-    return replace(merge, sources=[source], effect=unbounded, row_hash="0L", planned_marks={})
+    return replace(
+        merge, sources=lambda: [source], effect=unbounded, row_hash="0L", planned_marks={}
+    )
 
 
 MERGES = {name: damaged(damage) for name, damage in DAMAGE.items()}
@@ -61,7 +63,7 @@ def tamper(monkeypatch, lab, method, change):
 
     @functools.wraps(real)
     def wrong(table, first, *others):
-        real(table, change(first), *others[:2])  # with no saved rows to write instead
+        real(table, change(first), *others)
 
     monkeypatch.setattr(TABLES[lab.engine], method, wrong)
 
@@ -105,7 +107,7 @@ def test_a_wrong_merge_is_caught(tmp_path, monkeypatch, engine, fault, files):
 
 def test_a_wrong_first_write_is_caught(lab, monkeypatch):
     job = job_over(lab)
-    tamper(monkeypatch, lab, "create", DAMAGE["loses a microsecond"])
+    tamper(monkeypatch, lab, "create", lambda it: Written(DAMAGE["loses a microsecond"](it.rows)))
 
     assert "remove the table" in unproven(job).problem
 

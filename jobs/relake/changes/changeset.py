@@ -1,57 +1,33 @@
 """A change set: for each changed key, the rows before, the rows after, and the reason."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from pyspark.sql import DataFrame
 
 from relake.changes import hashing, names
 from relake.changes.names import AT, CHANGED, OUTCOME, STAYS, WRITES
-from relake.model import sql
-from relake.model.receipt import Effect, Layout
+from relake.model import sql, types
+from relake.model.receipt import Layout
 from relake.model.records import KAFKA
 from relake.systems import frames
+from relake.systems.parquet import Twins
 from relake.systems.shelf import Saved, Shelf
-from relake.systems.tables import bounds
 
 BEFORE, DECIDED = "before", "decided"
 IN_THE_TABLE_AFTER = (WRITES, STAYS)
+PROVEN = "_rl_proven"
+"""The row's term in its table's checksum."""
 KEY_BYTES = 100
-PLAIN_PARTITION = "^[A-Za-z0-9_.-]+$"
 
 
 @dataclass(frozen=True)
-class ChangeSet:
+class Changes:
     layout: Layout
     before: DataFrame
     """Every row that the table holds for the keys that the merge touches."""
     decided: DataFrame
     """For each key that needed a closer look: its outcome, and the row that it should have."""
-    parts: int = 1
-    """In how many it must be split for a join on its keys to fit in memory."""
-    folder: str | None = None
-    """Where `decided` is saved, unless this is only a part of it."""
-    bytes: int = 0
-
-    @classmethod
-    def of(cls, before: Saved, decided: Saved, layout: Layout, shelf: Shelf) -> "ChangeSet":
-        parts = shelf.engine.parts_for(before.count * KEY_BYTES)
-        return cls(
-            layout,
-            before.rows,
-            decided.rows,
-            parts,
-            shelf.location(DECIDED),
-            before.bytes + decided.bytes,
-        )
-
-    @classmethod
-    def open(cls, shelf: Shelf, layout: Layout) -> "ChangeSet":
-        return cls.of(shelf.open(BEFORE), shelf.open(DECIDED), layout, shelf)
-
-    def split(self) -> list["ChangeSet"]:
-        keys = names.keys(self.layout)
-        sides = (hashing.split(side, keys, self.parts) for side in (self.before, self.decided))
-        return [ChangeSet(self.layout, *part) for part in zip(*sides, strict=True)]
 
     @property
     def after(self) -> DataFrame:
@@ -84,31 +60,39 @@ class ChangeSet:
             | {"_outcome": OUTCOME, "_changed": CHANGED, "_before": "_before"},
         )
 
-    def effect(self, folder: str) -> Effect:
-        layout, keys = self.layout, names.keys(self.layout)
-        columns = bounds.boundable(layout)
-        odd = (
-            f"not cast({sql.name(c)} as string) rlike '{PLAIN_PARTITION}'"
-            for c in layout.partition_by
-        )
-        aggregates = {
-            "rows": "count(*)",
-            "checksum": hashing.checksum(hashing.row_hash(layout.columns, layout.proven)),
-            "odd": f"count_if({sql.holds(sql.any_of(odd))})",
-            **{key: f"count(*) - count({key})" for key in keys},
-            **bounds.measures(columns),
-        }
-        sides = {"before": self.before, "after": self.after}
-        before, after = frames.measured_apart(sides, aggregates).values()
-        regions = [bounds.from_measures(columns, side) for side in (before, after) if side["rows"]]
-        return Effect(
-            folder=folder,
-            removes=before["rows"],
-            adds=after["rows"],
-            removed_checksum=str(before["checksum"]),
-            added_checksum=str(after["checksum"]),
-            region=regions[0] if before["rows"] else (),
-            reach=bounds.covering(*regions) if regions else (),
-            null_keys=tuple(n for n, key in enumerate(keys) if before[key] or after[key]),
-            odd_partitions=bool(before["odd"] or after["odd"]),
-        )
+
+@dataclass(frozen=True)
+class ChangeSet(Changes):
+    """All of one sink's changes, saved."""
+
+    shelf: Shelf
+    parts: int
+    """In how many it must be split for a join on its keys to fit in memory."""
+    bytes: int
+
+    @classmethod
+    def of(cls, before: Saved, decided: Saved, layout: Layout, shelf: Shelf) -> "ChangeSet":
+        parts = shelf.engine.parts_for(before.count * KEY_BYTES)
+        return cls(layout, before.rows, decided.rows, shelf, parts, before.bytes + decided.bytes)
+
+    @classmethod
+    def open(cls, shelf: Shelf, layout: Layout) -> "ChangeSet":
+        return cls.of(shelf.open(BEFORE), shelf.open(DECIDED), layout, shelf)
+
+    def split(self) -> list[Changes]:
+        keys = names.keys(self.layout)
+        sides = (hashing.split(side, keys, self.parts) for side in (self.before, self.decided))
+        return [Changes(self.layout, *part) for part in zip(*sides, strict=True)]
+
+
+def save_side(
+    side: str, parts: Iterable[DataFrame], layout: Layout, shelf: Shelf, twins: Twins
+) -> Saved:
+    """BEFORE or DECIDED. Hashing the rows on their way spares the prediction a scan of them."""
+    proven = {PROVEN: hashing.row_hash(layout.columns, layout.proven)}
+    return shelf.save(side, *(frames.extend(part, proven) for part in parts), twins=twins)
+
+
+def nothing_before(like: DataFrame, shelf: Shelf) -> Saved:
+    columns = {**frames.columns_of(like).fields, PROVEN: types.LONG}
+    return shelf.save_nothing(BEFORE, types.Struct(columns))

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pyspark.sql import DataFrame
 
 from relake.changes import hashing, names, outcomes
-from relake.changes.changeset import BEFORE, DECIDED, ChangeSet
+from relake.changes.changeset import BEFORE, DECIDED, ChangeSet, nothing_before, save_side
 from relake.changes.names import AT, DELETE, HASH, WRITES
 from relake.changes.survivors import survivors
 from relake.changes.target import Target
@@ -44,9 +44,9 @@ def diff(wanted: Wanted, target: Target, shelf: Shelf) -> ChangeSet:
     layout, keys = target.layout, names.keys(target.layout)
     rows = frames.extend(wanted.rows, {HASH: hashing.row_hash(layout.columns, layout.compared)})
     if not target.inventory.rows:
-        decided = shelf.save(DECIDED, *_decided(wanted, rows, None, 1, layout))
-        before = shelf.save_nothing(BEFORE, frames.columns_of(target.rows()))
-        return ChangeSet.of(before, decided, layout, shelf)
+        verdicts = _decided(wanted, rows, None, 1, layout)
+        decided = save_side(DECIDED, verdicts, layout, shelf, names.twins(layout))
+        return ChangeSet.of(nothing_before(target.rows(), shelf), decided, layout, shelf)
 
     table = target.rows(_region(wanted, target, shelf))
     suspects = shelf.save("suspects", _suspects(rows, table, wanted, layout))
@@ -61,10 +61,12 @@ def diff(wanted: Wanted, target: Target, shelf: Shelf) -> ChangeSet:
         strays = shelf.save("strays", _strays(target, wanted.rows, claimed)).rows
         verdicts.append(outcomes.of_strays(strays, claimed, wanted.doubting))
         held = frames.stacked(held, frames.lacking(strays, frames.only(held, keys)))
-    decided = shelf.save(DECIDED, *verdicts)
+    # A key that keeps its row still has its winner's watermark and position.
+    decided = save_side(DECIDED, verdicts, layout, shelf, names.key_twins(layout))
     touched = hashing.split(frames.only(decided.rows.where(WRITES), keys), keys, parts)
     replaced = (frames.having(held, part.distinct()) for part in touched)
-    return ChangeSet.of(shelf.save(BEFORE, *replaced), decided, layout, shelf)
+    before = save_side(BEFORE, replaced, layout, shelf, names.twins(layout))
+    return ChangeSet.of(before, decided, layout, shelf)
 
 
 def _region(wanted: Wanted, target: Target, shelf: Shelf) -> tuple[Bound, ...]:

@@ -3,31 +3,31 @@
 from pyspark.sql import DataFrame
 
 from relake.changes import hashing, names
-from relake.changes.changeset import IN_THE_TABLE_AFTER, ChangeSet
+from relake.changes.changeset import DECIDED, IN_THE_TABLE_AFTER, Changes, ChangeSet
 from relake.changes.names import OUTCOME
 from relake.changes.target import Target
 from relake.model import sql, types
 from relake.model.receipt import Effect, Layout
 from relake.systems import frames
 from relake.systems.parquet import Flagged
-from relake.systems.tables.table import ACTION, COPIES, KEYLESS, PLANNED_HASHES, Merge
+from relake.systems.tables.table import ACTION, COPIES, KEYLESS, PLANNED_HASHES, Merge, Written
 
 
 def commit(changes: ChangeSet, effect: Effect, target: Target, marker: str) -> None:
-    layout, saved = changes.layout, _as_saved(changes)
+    layout, written = changes.layout, _written(changes)
     if target.snapshot is None:
-        target.table.create(_with_the_clock(changes), layout, marker, saved)
+        target.table.create(written, layout, marker)
         return
     marks = _watermark_columns(layout)
     merge = Merge(
-        sources=[_source(part, effect, marks) for part in changes.split()],
+        sources=lambda: [_source(part, effect, marks) for part in changes.split()],
+        written=written,
         layout=layout,
         effect=effect,
         keys=names.keys(layout),
         planned_marks=marks,
         row_hash=hashing.row_hash(layout.columns, alias="t."),
         marker=marker,
-        saved=saved,
         bytes=changes.bytes,
     )
     target.table.merge(merge, target.snapshot)
@@ -37,7 +37,7 @@ def still_fits(changes: ChangeSet, target: Target) -> bool:
     """Whether a newer version still has the planned rows, and no others, for the changed keys."""
     whole_rows = hashing.checksum(hashing.row_hash(changes.layout.columns))
 
-    def fits(part: ChangeSet) -> bool:
+    def fits(part: Changes) -> bool:
         sides = {"planned": part.before, "now": frames.having(target.rows(), part.keys)}
         planned, now = frames.measured_apart(
             sides, {"rows": "count(*)", "sum": whole_rows}
@@ -47,14 +47,13 @@ def still_fits(changes: ChangeSet, target: Target) -> bool:
     return all(map(fits, changes.split()))
 
 
-def _as_saved(changes: ChangeSet) -> Flagged | None:
-    """The rows after, where the commit adds nothing to what the plan saved."""
-    if changes.folder is None or any(changes.layout.clocked.values()):
-        return None
-    return Flagged(changes.folder, IN_THE_TABLE_AFTER)
+def _written(changes: ChangeSet) -> Written:
+    if any(changes.layout.clocked.values()):
+        return Written(_with_the_clock(changes))
+    return Written(changes.after, Flagged(changes.shelf.location(DECIDED), IN_THE_TABLE_AFTER))
 
 
-def _with_the_clock(changes: ChangeSet) -> DataFrame:
+def _with_the_clock(changes: Changes) -> DataFrame:
     """A plan may be hours old, and whoever reads by `updated_at` needs the time of the commit."""
     layout = changes.layout
     applies = {
@@ -91,7 +90,7 @@ def _watermark_columns(layout: Layout) -> dict[str, str]:
     return {column: f"_rl_planned_mark{number}" for number, column in enumerate(columns)}
 
 
-def _source(changes: ChangeSet, effect: Effect, marks: dict[str, str]) -> DataFrame:
+def _source(changes: Changes, effect: Effect, marks: dict[str, str]) -> DataFrame:
     """A key that has one row and keeps one is updated. Any other has its rows replaced."""
     layout, keys, after = changes.layout, names.keys(changes.layout), _with_the_clock(changes)
     planned = frames.grouped(

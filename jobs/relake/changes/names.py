@@ -1,6 +1,8 @@
 """The columns that travel beside a sink's own, from shaping to the merge."""
 
+from relake.model import sql
 from relake.model.receipt import Layout
+from relake.model.records import KAFKA
 
 AT = "_rl_at"
 """The position of the record that gave the row."""
@@ -34,6 +36,22 @@ def keyed(layout: Layout) -> dict[str, str]:
 
 def marked(layout: Layout) -> dict[str, str]:
     return {f"_rl_mark{number}": part for number, part in enumerate(layout.watermark)}
+
+
+def key_twins(layout: Layout) -> dict[str, str]:
+    """The parts of the key that are columns as they stand, and so need not be saved twice."""
+    return _plain(keyed(layout), layout)
+
+
+def twins(layout: Layout) -> dict[str, str]:
+    """The same with the watermark and position, for rows that go with their own."""
+    position = {AT: KAFKA} if layout.positioned else {}
+    return _plain(keyed(layout) | marked(layout), layout) | position
+
+
+def _plain(parts: dict[str, str], layout: Layout) -> dict[str, str]:
+    named = {alias: sql.plain_name(part) for alias, part in parts.items()}
+    return {alias: column for alias, column in named.items() if column in layout.compared}
 
 
 def stamp(when: str, column: str) -> str:

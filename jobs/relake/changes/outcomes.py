@@ -96,7 +96,7 @@ def decided(
     def value(column: str) -> str:
         kept = sql.name(held(column))
         if column == KAFKA and layout.positioned:
-            return f"if(({takes}) or ({moves}), {AT}, {kept})"
+            return f"if(({takes}) or ({moves}) or {COPIES} = 0, {AT}, {kept})"
         if column in layout.compared or (column in layout.generated and column in given):
             return f"if({takes} and not {DELETE} or {COPIES} = 0, {sql.name(column)}, {kept})"
         stamps = [

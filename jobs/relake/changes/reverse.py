@@ -3,7 +3,7 @@
 from pyspark.sql import DataFrame
 
 from relake.changes import hashing, names
-from relake.changes.changeset import BEFORE, DECIDED, ChangeSet
+from relake.changes.changeset import BEFORE, DECIDED, ChangeSet, save_side
 from relake.changes.names import CHANGED, OUTCOME, STAYS, WRITES
 from relake.changes.outcomes import REMEMBER, REPOSITIONED
 from relake.changes.survivors import DIFFERING
@@ -19,13 +19,14 @@ def reversed_changes(
 ) -> tuple[ChangeSet, int]:
     """The changes that take `done` back, and how many keys it has to leave alone."""
     layout, keys = target.layout, names.keys(target.layout)
-    now = shelf.save("held", frames.having(target.rows(), done.keys)).rows
+    twins = names.twins(layout)
+    now = shelf.save("held", frames.having(target.rows(), done.keys), twins=twins).rows
     # A column that was added since was null when the run left its rows.
     left = frames.like(now, done.after)
     watched = [*proven, *(c for c in layout.columns.fields if c not in done.layout.columns.fields)]
     touched = shelf.save("touched", _differing_keys(left, now, watched, layout))
 
-    before = shelf.save(BEFORE, frames.lacking(now, touched.rows))
+    before = save_side(BEFORE, [frames.lacking(now, touched.rows)], layout, shelf, twins)
     restored = frames.like(now, frames.lacking(done.before, touched.rows))
     rewritten = done.decided.where(f"{WRITES} and {CHANGED} is not null")
     what_changed = frames.grouped(rewritten, keys, {CHANGED: f"first({CHANGED})"})
@@ -42,7 +43,8 @@ def reversed_changes(
     decided = frames.extend(
         frames.stacked(returning, leaving), flags | {COPIES: "cast(null as long)"}
     )
-    return ChangeSet.of(before, shelf.save(DECIDED, decided), layout, shelf), touched.count
+    saved = save_side(DECIDED, [decided], layout, shelf, twins)
+    return ChangeSet.of(before, saved, layout, shelf), touched.count
 
 
 def _differing_keys(

@@ -6,7 +6,7 @@ from pyspark.sql import DataFrame
 
 from relake.changes import names
 from relake.changes.dedup import POSITION_AS_ID
-from relake.model import sql
+from relake.model import sql, types
 from relake.model.job import Job
 from relake.model.records import BUCKET, CLASS, KAFKA, POSITION, RAW, REASON, RECORD
 from relake.model.sink import EventsSink, Sink, StateSink, upstream_of
@@ -15,6 +15,7 @@ from relake.sinks.binding import Binding
 from relake.systems import frames
 
 IS_EVENT, IS_TOMBSTONE = f"{BUCKET} is null", f"{BUCKET} <=> 'tombstones'"
+VERDICT = types.Struct({RECORD: types.LONG} | dict.fromkeys((BUCKET, CLASS, REASON), types.STRING))
 
 
 def for_expressions(records: DataFrame) -> DataFrame:

@@ -79,8 +79,8 @@ def _library() -> Any:
         os.environ["GX_ANALYTICS_ENABLED"] = "false"
         # Its warnings and errors quote cell values, and every failure is in the receipt anyway.
         logging.getLogger("great_expectations").setLevel(logging.CRITICAL)
-        # These take a third of its import, for the sake of three statistical tests.
-        with deferred("scipy.stats", "altair"):
+        # These take a third of its import, for statistical tests and other data sources.
+        with deferred("scipy.stats", "scipy.sparse", "altair"):
             import great_expectations
 
         return great_expectations

@@ -45,10 +45,10 @@ def unknown_fields(values: Sequence[Any], kind: types.Type, path: str = "") -> I
     if isinstance(kind, types.Struct):
         objects = [value for value in values if isinstance(value, dict)]
         yield from (f"{path}{name}" for name in set().union(*objects) - kind.fields.keys())
-        for name, field in kind.fields.items():
-            if isinstance(field, types.Struct | types.Array):
+        for name, member in kind.fields.items():
+            if isinstance(member, types.Struct | types.Array):
                 inner = [each.get(name) for each in objects]
-                yield from unknown_fields(inner, field, f"{path}{name}.")
+                yield from unknown_fields(inner, member, f"{path}{name}.")
     elif isinstance(kind, types.Array):
         items = [item for value in values if isinstance(value, list) for item in sampled(value)]
         yield from unknown_fields(items, kind.element, f"{path[:-1]}[].")

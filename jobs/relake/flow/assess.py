@@ -4,6 +4,7 @@ from pyspark.sql import DataFrame
 
 from relake.changes import names
 from relake.changes.changeset import ChangeSet
+from relake.changes.effect import effect_of
 from relake.changes.tally import Tally
 from relake.changes.target import Target
 from relake.checks import metrics, proof, suites
@@ -14,13 +15,10 @@ from relake.model.receipt import Check, SinkReceipt
 from relake.model.values import exceeds
 from relake.sinks.binding import Binding
 from relake.systems import frames
-from relake.systems.shelf import Shelf
 
 
-def described(
-    kind: str, changes: ChangeSet, counted: Tally, target: Target, shelf: Shelf
-) -> SinkReceipt:
-    effect = changes.effect(shelf.folder)
+def described(kind: str, changes: ChangeSet, counted: Tally, target: Target) -> SinkReceipt:
+    effect = effect_of(changes)
     covers = target.covering(effect)
     before = target.state(covers)
     has_examples = target.inventory.rows and (

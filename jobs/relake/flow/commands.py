@@ -17,10 +17,11 @@ from relake.model.job import Job
 from relake.model.receipt import Receipt
 from relake.read.log import Log
 from relake.report import logs
-from relake.systems import files, frames
+from relake.systems import files
 from relake.systems.claim import Claim
 from relake.systems.engines.engine import Engine
 from relake.systems.shelf import Shelf
+from relake.systems.tables.table import Written
 from relake.systems.workspace import Workspace
 
 
@@ -55,9 +56,8 @@ class Commands:
             held = Target(self.engine.spark, table, snapshot, sink.layout).rows()
             changes = self._run(receipt).changes(sink)
             layout = sink.layout.but(partition_by=(), cluster_by=())
-            rows = frames.only(changes.applied_to(held), layout.columns.fields)
             self.engine.table(f"{folder}/{name}").create(
-                rows, layout, f"rehearsal of {marker(receipt, name)}"
+                Written(changes.applied_to(held)), layout, f"rehearsal of {marker(receipt, name)}"
             )
 
     def verify(self, draft: Receipt) -> tuple[Receipt, Shelf]:

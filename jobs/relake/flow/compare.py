@@ -58,7 +58,7 @@ def compared(
     changes = diff(wanted, target, shelf)
     # Filling an empty table is no damage.
     counted = tally(changes, wanted.count, receipt.timeline if target.inventory.rows else None)
-    sink = assess.described(binding.sink.kind, changes, counted, target, shelf)
+    sink = assess.described(binding.sink.kind, changes, counted, target)
     deletes = None
     if writing:
         assess.refuse_mass_removal(binding, counted, wanted.count)

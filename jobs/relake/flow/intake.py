@@ -1,7 +1,7 @@
 """A range read once: decoded, judged and deduplicated, with every offset accounted for."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import accumulate
 from zoneinfo import ZoneInfo
 
@@ -16,12 +16,12 @@ from relake.model import sql
 from relake.model.errors import Refused
 from relake.model.job import Job
 from relake.model.range import Partition, Range
-from relake.model.records import AS_READ, BUCKET, CLASS, RAW, REASON, RECORD
+from relake.model.records import AS_READ, BUCKET, CLASS, KEPT_BYTES, RAW, REASON, RECORD
 from relake.read.log import Log
 from relake.read.timing import Timed
 from relake.sinks import needs
 from relake.sinks.binding import Binding
-from relake.systems import frames, progress
+from relake.systems import frames, parquet, progress
 from relake.systems.retry import patiently
 from relake.systems.shelf import Saved, Shelf
 
@@ -30,7 +30,7 @@ RECORDS, REJECTED, DUPLICATES = "records", "rejected", "duplicates"
 
 @dataclass(frozen=True)
 class Intake:
-    records: DataFrame
+    read: Saved
     rejected: Saved
     duplicates: Saved
 
@@ -38,6 +38,10 @@ class Intake:
     def open(cls, shelf: Shelf, job: Job) -> "Intake":
         records = _as_needed(shelf.open(RECORDS), job)
         return cls(records, shelf.open(REJECTED), shelf.open(DUPLICATES))
+
+    @property
+    def records(self) -> DataFrame:
+        return self.read.rows
 
     @property
     def passed(self) -> DataFrame:
@@ -71,11 +75,19 @@ def take_in(
 ) -> Intake:
     records = read(job, fixed, log, shelf, rate, narrowing)
     with progress.step("Checking and deduplicating"):
-        rejected = shelf.save(REJECTED, judging.rejected(records, job, bindings, narrowing))
-        losers = dedup.losers(shelf.save("copies", copies_in(passing(records, rejected), job)).rows)
-        duplicates = shelf.save(DUPLICATES, losers)
+        rejected = reject(records, job, bindings, narrowing, shelf)
+        copies = shelf.save("copies", copies_in(passing(records.rows, rejected), job))
+        duplicates = shelf.save(DUPLICATES, dedup.losers(copies.rows))
         shelf.drop("copies")
         return Intake(records, rejected, duplicates)
+
+
+def reject(
+    records: Saved, job: Job, bindings: Mapping[str, Binding], narrowing: str | None, shelf: Shelf
+) -> Saved:
+    if job.source.where or narrowing or parquet.may_have_values(records.location, KEPT_BYTES):
+        return shelf.save(REJECTED, judging.rejected(records.rows, job, bindings, narrowing))
+    return shelf.save_nothing(REJECTED, judging.VERDICT)
 
 
 def read(
@@ -86,7 +98,7 @@ def read(
     rate: float | None,
     narrowing: str | None = None,
     first: int = 0,
-) -> DataFrame:
+) -> Saved:
     decoder = Decoder(
         format=format_of(job),
         events=job.source.event_schema,
@@ -112,10 +124,10 @@ def read(
     return _as_needed(records, job)
 
 
-def _as_needed(records: Saved, job: Job) -> DataFrame:
+def _as_needed(records: Saved, job: Job) -> Saved:
     """With keys and headers in `_kafka`, every scan of a position would read them too."""
     is_needed = needs.reads_keys_or_headers(job)
-    return judging.for_expressions(records.rows) if is_needed else records.rows
+    return replace(records, rows=judging.for_expressions(records.rows)) if is_needed else records
 
 
 def first_records(fixed: Range, first: int = 0) -> dict[Partition, int]:

@@ -21,7 +21,7 @@ from relake.read.log import log_of
 from relake.sinks import shape
 from relake.sinks.binding import Binding
 from relake.systems import frames, progress
-from relake.systems.shelf import Shelf
+from relake.systems.shelf import Saved, Shelf
 
 CHANGE_NO_ROW = ("CREATE TABLE", "OPTIMIZE", "VACUUM", "SET ", "UNSET ", "ADD ", "UPGRADE ")
 
@@ -33,7 +33,7 @@ class Outside:
         self,
         run: Run,
         receipt: Receipt,
-        records: DataFrame,
+        records: Saved,
         bindings: Mapping[str, Binding],
         shelf: Shelf,
     ) -> None:
@@ -109,10 +109,9 @@ class Outside:
                     )
                 self.offsets_read += fixed.offsets
             if part not in self._passed:
-                rejected = judging.rejected(self._records[part], run.job, self._bindings, None)
-                self._passed[part] = intake.passing(
-                    self._records[part], shelf.save("rejected", rejected)
-                )
+                records = self._records[part]
+                rejected = intake.reject(records, run.job, self._bindings, None, shelf)
+                self._passed[part] = intake.passing(records.rows, rejected)
             return self._passed[part]
 
     def _is_there(self, part: str) -> bool:

@@ -69,7 +69,7 @@ def plan_undo(run: Run, receipt: Receipt) -> Receipt:
                 target = bindings[name].target
                 changes = diff(wanted, target, own)
                 counted = tally(changes, wanted.count)
-                sinks[name] = assess.described("totals", changes, counted, target, own)
+                sinks[name] = assess.described("totals", changes, counted, target)
                 assess.refuse_unsafe_write(name, sinks[name], changes, target, run.engine.name)
     return receipt.but(sinks=sinks)
 
@@ -95,6 +95,6 @@ def _reversed(run: Run, name: str, done: SinkReceipt, shelf: Shelf) -> SinkRecei
     target = Target(run.engine.spark, stored, snapshot, layout)
     saved = ChangeSet.open(run.stored.at(done.effect.folder), done.layout)
     changes, kept = reversed_changes(saved, done.layout.proven, target, shelf)
-    sink = assess.described(done.kind, changes, tally(changes, 0), target, shelf).but(kept=kept)
+    sink = assess.described(done.kind, changes, tally(changes, 0), target).but(kept=kept)
     assess.refuse_unsafe_write(name, sink, changes, target, run.engine.name)
     return sink

@@ -46,14 +46,15 @@ def saved_winners(rows: DataFrame, binding: Binding, shelf: Shelf) -> Saved:
     if _patchable(rows, binding):
         return shelf.save("wanted", winners(rows, binding, shelf))
     keys, marks = names.keys(binding.layout), names.marks(binding.layout)
-    contenders = shelf.save("contenders", order.contenders(rows, keys, AT, marks))
+    twins = names.twins(binding.layout)
+    contenders = shelf.save("contenders", order.contenders(rows, keys, AT, marks), twins=twins)
     tied = shelf.save("tied", frames.repeated(contenders.rows, keys))
     if not tied.count:
         return replace(contenders, rows=_flagged(contenders.rows, binding))
     unrivalled = _flagged(frames.lacking(contenders.rows, tied.rows), binding)
-    return shelf.save(
-        "wanted", unrivalled, winners(frames.having(contenders.rows, tied.rows), binding)
-    )
+    # Saved with no twins, over which Sail fails to plan a window.
+    rivals = shelf.save("rivals", frames.having(contenders.rows, tied.rows)).rows
+    return shelf.save("wanted", unrivalled, winners(rivals, binding), twins=twins)
 
 
 def _flagged(rows: DataFrame, binding: Binding) -> DataFrame:

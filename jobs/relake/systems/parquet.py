@@ -1,10 +1,11 @@
 """Folders of Parquet that are written once, and read back whole or not at all."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import reduce
+from types import MappingProxyType
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -20,6 +21,9 @@ LABEL = "_rows.json"
 """Written last. It says what the folder holds, since a missing file reads as no rows."""
 FEW_ROWS = 64
 """A row group's overhead would make fewer rows look wide."""
+Twins = Mapping[str, str]
+"""Columns that are not written, each with the column that it equals."""
+NO_TWINS: Twins = MappingProxyType({})
 
 
 @dataclass(frozen=True)
@@ -45,14 +49,14 @@ class Flagged:
             yield rows if wanted.true_count == len(rows) else rows.filter(wanted)
 
 
-def seal(folder: str, columns: types.Struct) -> Extent:
+def seal(folder: str, columns: types.Struct, twins: Twins) -> Extent:
     extent = extent_of(folder)
     label = {"format": FORMAT, "rows": extent.rows, "columns": types.to_json(columns)}
-    files.write(f"{folder}/{LABEL}", json.dumps(label).encode())
+    files.write(f"{folder}/{LABEL}", json.dumps(label | {"twins": dict(twins)}).encode())
     return extent
 
 
-def sealed(folder: str) -> tuple[types.Struct, Extent]:
+def sealed(folder: str) -> tuple[types.Struct, Twins, Extent]:
     """What the folder holds, or a refusal if that is not all that was saved there."""
     label = f"{folder}/{LABEL}"
     with suppress(ValueError, KeyError):
@@ -61,7 +65,7 @@ def sealed(folder: str) -> tuple[types.Struct, Extent]:
             raise Refused(f"A newer relake wrote {folder}. Upgrade relake to open it.")
         columns, extent = types.from_json(said["columns"]), extent_of(folder)
         if isinstance(columns, types.Struct) and extent.rows == said["rows"]:
-            return columns, extent
+            return columns, said.get("twins", NO_TWINS), extent
     raise _damaged(folder)
 
 
@@ -90,6 +94,17 @@ def extent_of(folder: str) -> Extent:
         bytes=sum(group.total_byte_size for group in groups),
         row_bytes=max((g.total_byte_size // max(g.num_rows, FEW_ROWS) for g in groups), default=0),
     )
+
+
+def may_have_values(folder: str, column: str) -> bool:
+    """False if the footers show that it is null in every row."""
+    for footer in (part.metadata for part in _opened(folder)):
+        place = [each.path for each in footer.schema].index(column)
+        for group in map(footer.row_group, range(footer.num_row_groups)):
+            counted = group.column(place).statistics
+            if counted is None or counted.null_count != group.num_rows:
+                return True
+    return False
 
 
 def _opened(folder: str) -> Iterator[pq.ParquetFile]:

@@ -6,6 +6,7 @@ from relake.systems.parquet import Extent
 
 BATCH_ROWS, BATCH_BYTES = 8192, 4 << 20
 BATCHES_IN_A_GROUP = 16
+FILE_BYTES = (32 << 20, 100 << 20)
 PARTITION_BYTES = 128 << 20
 """With less of the pool than this, a partition spills all the time."""
 JOIN_OVERHEAD = 5
@@ -43,6 +44,12 @@ class Tuning:
         return self.batch_rows * BATCHES_IN_A_GROUP
 
     @property
+    def file_bytes(self) -> int:
+        """For a new table. One core reads a file, so a small table has a few for each."""
+        least, most = FILE_BYTES
+        return min(max(self.folder_bytes // (6 * self.cores), least), most)
+
+    @property
     def options(self) -> Options:
         return {
             "datafusion.execution.batch_size": self.batch_rows,
@@ -50,12 +57,14 @@ class Tuning:
             "datafusion.execution.target_partitions": self._partitions(max(self.cores, 4)),
             # A join's small side is always on its left, so a hash join needs no shuffle.
             "datafusion.optimizer.repartition_joins": False,
+            # Each file that is being written holds a row group in memory.
+            "datafusion.execution.minimum_parallel_output_files": self._partitions(self.cores),
             # Ids hardly repeat, so aggregating them before the shuffle gains nothing.
             "datafusion.execution.skip_partial_aggregation_probe_rows_threshold": BATCH_ROWS,
         }
 
     def for_a_commit(self, rows: int) -> Options:
-        """A hash join holds all of those rows. The other kind sorts, and can spill small batches."""
+        """A hash join holds those rows whole. The other kind sorts, and can spill small batches."""
         if self.parts_for(rows * self.row_bytes) == 1:
             # Rows that are dealt out again queue up in memory, ahead of the one writer.
             return self.options | {

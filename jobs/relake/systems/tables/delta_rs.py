@@ -31,7 +31,6 @@ from relake.systems.arrow import arrow_schema
 from relake.systems.engines import sail
 from relake.systems.engines.faults import carried
 from relake.systems.engines.tuning import Tuning
-from relake.systems.parquet import Flagged
 from relake.systems.tables import bounds, matching
 from relake.systems.tables.table import (
     PLANNED_HASHES,
@@ -39,6 +38,7 @@ from relake.systems.tables.table import (
     Inventory,
     Merge,
     Snapshot,
+    Written,
     overtaken,
 )
 
@@ -146,15 +146,14 @@ class DeltaRsTable:
         touched = [extent for extent in extents if bounds.overlap(extent, region)]
         return list(bounds.covering(region, *touched))
 
-    def create(
-        self, rows: DataFrame, layout: Layout, marker: str, saved: Flagged | None = None
-    ) -> None:
+    def create(self, written: Written, layout: Layout, marker: str) -> None:
         files.make_folder(self.location)
         with _racing(self.location):
             write_deltalake(
                 self._uri,
-                self._to_append([rows], saved, layout.columns),
+                self._to_append(written, layout.columns),
                 partition_by=list(layout.partition_by) or None,
+                target_file_size=self._tuning.file_bytes,
                 **self._writing(marker),
             )
 
@@ -168,7 +167,7 @@ class DeltaRsTable:
         table, layout = self._open(onto.version), merge.layout
         if not merge.effect.removes and not onto.annotated("delta.columnMapping.id"):
             # Keys that have no row need no scan.
-            rows = self._to_append(merge.sources, merge.saved, onto.columns)
+            rows = self._to_append(merge.written, onto.columns)
             with _racing(self.location):
                 write_deltalake(table, rows, mode="append", **self._writing(merge.marker))
             return
@@ -177,7 +176,8 @@ class DeltaRsTable:
         if merge.effect.region:
             on += f" and {bounds.condition(merge.effect.region, 't.', typed=False)}"
         values = {sql.name(column): f"s.{sql.name(column)}" for column in layout.columns.fields}
-        source = _streamed(merge.sources, frames.columns_of(merge.sources[0].drop(PLANNED_HASHES)))
+        parts = merge.sources()
+        source = _streamed(parts, frames.columns_of(parts[0].drop(PLANNED_HASHES)))
         options = self._writing(merge.marker, max(merge.effect.adds, merge.effect.removes))
         with _racing(self.location):
             (
@@ -188,12 +188,10 @@ class DeltaRsTable:
                 .execute()
             )
 
-    def _to_append(
-        self, parts: Sequence[DataFrame], saved: Flagged | None, columns: types.Struct
-    ) -> pa.RecordBatchReader:
+    def _to_append(self, written: Written, columns: types.Struct) -> pa.RecordBatchReader:
         """Passing rows through Sail costs about as much as writing them."""
-        if saved is None:
-            return _streamed(parts, columns)
+        if (saved := written.saved) is None:
+            return _streamed([written.rows], columns)
         schema = arrow_schema(columns)
 
         def batches() -> Iterator[pa.RecordBatch]:
@@ -294,4 +292,9 @@ def _racing(location: str) -> Iterator[None]:
     except DeltaError as error:
         if isinstance(error, CommitFailedError) or "already exists" in str(error):
             raise overtaken(location) from None
+        raise
+    except Exception as error:
+        # What fails in the rows that it is given can come back with no class of its own.
+        if type(error) is Exception:
+            raise DeltaError(str(error)) from error
         raise

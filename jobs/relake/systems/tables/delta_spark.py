@@ -18,7 +18,6 @@ from relake.model.errors import UsageError
 from relake.model.receipt import Bound, Layout
 from relake.model.sink import is_catalog_name
 from relake.systems import frames
-from relake.systems.parquet import Flagged
 from relake.systems.tables import bounds, matching
 from relake.systems.tables.table import (
     ACTION,
@@ -27,6 +26,7 @@ from relake.systems.tables.table import (
     Inventory,
     Merge,
     Snapshot,
+    Written,
     needs_column_mapping,
     overtaken,
 )
@@ -149,10 +149,8 @@ class SparkTable:
         found = frames.measured(of_file.where("_rl_inside > 0"), bounds.remeasures(columns))
         return list(bounds.from_measures(columns, found))
 
-    def create(
-        self, rows: DataFrame, layout: Layout, marker: str, saved: Flagged | None = None
-    ) -> None:
-        rows = frames.only(rows, layout.columns.fields)
+    def create(self, written: Written, layout: Layout, marker: str) -> None:
+        rows = frames.only(written.rows, layout.columns.fields)
         mapping = "name" if needs_column_mapping(layout.columns) else None
         with self._committing(marker):
             if layout.cluster_by:
@@ -186,7 +184,7 @@ class SparkTable:
         # The source's columns go by other names, so that a bare name means the target's.
         stored = [column for column in layout.columns.fields if column not in layout.generated]
         renamed = {column: f"_rl_value{number}" for number, column in enumerate(stored)}
-        source = frames.stacked(*merge.sources)
+        source = frames.stacked(*merge.sources())
         own = [column for column in source.columns if column not in layout.columns.fields]
         values = {alias: sql.name(column) for column, alias in renamed.items()}
         source = frames.select(source, frames.as_they_are(own) | values)

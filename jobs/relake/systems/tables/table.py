@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
@@ -84,6 +84,15 @@ class Inventory:
 
 
 @dataclass(frozen=True)
+class Written:
+    """The rows that a commit writes."""
+
+    rows: DataFrame
+    saved: Flagged | None = None
+    """The same as they lie in the workspace, for a writer that can do without a query."""
+
+
+@dataclass(frozen=True)
 class Merge:
     """One commit. Its source has an ACTION for each row:
 
@@ -92,8 +101,10 @@ class Merge:
     - `reinsert` has a null key, so that it matches nothing, and follows a `delete`.
     """
 
-    sources: Sequence[DataFrame]
-    """The source, in parts that each fit in memory."""
+    sources: Callable[[], Sequence[DataFrame]]
+    """Builds the source, in parts that each fit in memory."""
+    written: Written
+    """Enough by themselves, if no row is removed and the commit can be tied to a version."""
     layout: Layout
     effect: Effect
     keys: Sequence[str]
@@ -103,8 +114,6 @@ class Merge:
     row_hash: str
     """SQL over the target, to find in PLANNED_HASHES."""
     marker: str
-    saved: Flagged | None
-    """The rows to write as they lie in the workspace, for a writer that can do without a query."""
     bytes: int
     """About what the source takes, uncompressed."""
 
@@ -125,10 +134,7 @@ class Table(Protocol):
     def whole_files(self, snapshot: Snapshot, region: Sequence[Bound]) -> list[Bound]:
         """Bounds that hold every row of every file that has a row in `region`."""
 
-    def create(
-        self, rows: DataFrame, layout: Layout, marker: str, saved: Flagged | None = None
-    ) -> None:
-        """`saved` has the same rows, as in a Merge."""
+    def create(self, written: Written, layout: Layout, marker: str) -> None: ...
 
     def add_columns(self, columns: types.Struct, marker: str) -> None: ...
 
