@@ -5,12 +5,13 @@
 Needs confluent-kafka, deltalake and polars.
 """
 
+import gc
 import io
 import json
 import sys
 
 import polars as pl
-from confluent_kafka import Consumer, TopicPartition
+from confluent_kafka import Consumer, Message, TopicPartition
 from deltalake import DeltaTable
 from shapes import chosen
 
@@ -38,7 +39,7 @@ def read(bootstrap: str, topic: str, starts: dict, ends: dict) -> pl.DataFrame:
             "enable.auto.commit": False,
             "fetch.queue.backoff.ms": 10,
             "fetch.wait.max.ms": 20,
-            "queued.min.messages": 500_000,
+            "queued.min.messages": 50_000,
         }
     )
     frames = []
@@ -46,7 +47,7 @@ def read(bootstrap: str, topic: str, starts: dict, ends: dict) -> pl.DataFrame:
         consumer.assign([TopicPartition(topic, int(partition), start)])
         left = ends[partition] - start
         while left:
-            values = [message.value() for message in consumer.consume(min(left, 100_000), 30)]
+            values = list(map(Message.value, consumer.consume(min(left, 10_000), 30)))
             frames.append(pl.read_ndjson(io.BytesIO(b"\n".join(values)), schema=SCHEMA))
             left -= len(values)
     return pl.concat(frames).with_columns(
@@ -78,4 +79,5 @@ def main(bootstrap: str, topic: str, folder: str, start: str, end: str) -> None:
 
 
 if __name__ == "__main__":
+    gc.disable()
     main(*sys.argv[1:])

@@ -116,8 +116,12 @@ PLAIN = {
     "small": "byte",
     "big": "long",
     "lines": "array<struct<text:string,small:byte,lines:array<long>>>",
+    "price": "decimal(18,2)",
+    "day": "date",
+    "at": "timestamp",
+    "millis": "epoch_millis",
 }
-PLAIN_JOB = job_with(PLAIN)
+PLAIN_JOB = job_with(PLAIN, "America/New_York")
 WHOLE = st.integers(-129, 128) | st.sampled_from([2**63 - 1, 2**63, -(2**63), -(2**63) - 1])
 
 
@@ -130,7 +134,9 @@ LINE = st.fixed_dictionaries({}, optional=SCALAR_MEMBERS | {"lines": st.lists(mo
 PLAIN_EVENTS = st.fixed_dictionaries(
     {},
     optional=SCALAR_MEMBERS
-    | {"flag": mostly(st.booleans()), "big": mostly(WHOLE), "lines": st.lists(mostly(LINE))},
+    | {"flag": mostly(st.booleans()), "big": mostly(WHOLE), "lines": st.lists(mostly(LINE))}
+    | {"price": mostly(NUMERALS)}
+    | dict.fromkeys(["day", "at", "millis"], mostly(CLOCKS)),
 )
 
 
@@ -145,7 +151,11 @@ def test_typed_slots_give_what_the_rules_give(value):
 
 def test_an_ordinary_batch_takes_the_typed_slots():
     batch = held([{"text": "a", "lines": [{"small": 1}]}]).batch
-    assert format_of(PLAIN_JOB).parse(batch).converted.keys() == PLAIN.keys()
+    assert format_of(PLAIN_JOB).parse(batch).converted().keys() == PLAIN.keys() - {"millis"}
+
+
+def test_a_time_in_words_is_no_epoch():
+    assert Decoded(PLAIN_JOB, {"millis": "2027-01-01T13:00:00Z"}).reason.startswith("millis: ")
 
 
 @pytest.mark.parametrize("member", ["9" * 5000, "1e999", r'"\ud800"', "NaN"])

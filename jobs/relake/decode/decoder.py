@@ -14,6 +14,7 @@ from relake.decode.columns import Column
 from relake.decode.fault import Faults, Unreadable
 from relake.decode.parsed import Format, Parsed, unknown_fields
 from relake.decode.places import as_read, positions
+from relake.decode.shortcuts import read_text
 from relake.model import types
 from relake.model.batch import Batch, Slice
 from relake.model.range import Partition, Span, Window
@@ -89,14 +90,17 @@ class Decoder:
 
     def _rows(self, batch: Batch, parsed: Parsed) -> pa.RecordBatch:
         size, span, faults = len(batch), self.spans[batch.source], parsed.faults
-        tombstones, from_keys = [], {}
+        tombstones, from_keys, converted = [], {}, parsed.converted()
         if not all(batch.values):
             tombstones = [row for row, value in enumerate(batch.values) if value is None]
             from_keys = self._with_keys(parsed.columns, batch, tombstones, faults)
 
         def column(name: str, kind: types.Type) -> pa.Array:
-            if name in parsed.converted and name not in from_keys:
-                return parsed.converted[name]
+            if (given := converted.get(name)) is not None and name not in from_keys:
+                is_typed = given.type == self._arrow_schema.field(name).type
+                quick = given if is_typed else read_text(given, kind, self.zone)
+                if quick.null_count == given.null_count:
+                    return quick
             values = from_keys.get(name) or parsed.columns[name]
             return Column(name, range(size), self.zone, faults).read(values, kind)
 

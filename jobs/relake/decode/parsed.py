@@ -1,7 +1,7 @@
 """What a format hands over: plain Python values, not yet checked against their types."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any, Protocol
 
 import pyarrow as pa
@@ -23,8 +23,8 @@ class Parsed:
     """A few whole events, to find fields that the schema lacks."""
     ignored: Sequence[int] = ()
     """The rows that are sound, but are no events."""
-    converted: Mapping[str, pa.Array] = field(default_factory=dict)
-    """The columns that the format has checked itself, in their types."""
+    converted: Callable[[], Mapping[str, pa.Array]] = dict
+    """Gives the columns that the format has checked itself: in their types, or else as text."""
 
 
 class Format(Protocol):

@@ -48,32 +48,44 @@ def read_ordinary(
         return pa.nulls(len(values), arrow_type(kind))
 
 
+def read_text(text: pa.Array, kind: types.Type, zone: tzinfo | None) -> pa.Array:
+    """For a number or a time."""
+    target = arrow_type(kind)
+    try:
+        spelled = _spelled(text, _spelling(kind))
+        column = (spelled.cast(pa.float64()) if str(kind) in types.FLOATS else spelled).cast(target)
+        if kind == types.TIMESTAMP and zone and column.null_count > text.null_count:
+            clock = _spelled(text, RECENT_CLOCK).cast(pa.timestamp("us"))
+            return pc.coalesce(column, pc.assume_timezone(clock, str(zone)).cast(target))
+    except pa.ArrowInvalid:
+        return pa.nulls(len(text), target)
+    return column
+
+
 def _read(
     values: Sequence[Any], seen: set[type], kind: types.Scalar | types.Decimal, zone: tzinfo | None
 ) -> pa.Array:
     target = arrow_type(kind)
-    if isinstance(kind, types.Decimal):
-        whole = kind.precision - kind.scale
-        fraction = rf"(\.[0-9]{{1,{kind.scale}}})?" if kind.scale else ""
-        digits = f"[0-9]{{1,{whole}}}" if whole else "0"
-        return _spelled(_as_text(values, seen), f"-?{digits}{fraction}").cast(target)
+    if isinstance(kind, types.Decimal) or kind.name in types.FLOATS:
+        return read_text(_as_text(values, seen), kind, zone)
     if micros := types.EPOCH_MICROS.get(kind.name):
         numbers = pa.array(_only(values, seen, {int}), pa.int64())
         in_range = pc.less_equal(pc.abs_checked(numbers), LAST_MICROSECOND // 5 // micros)
         return pc.multiply(pc.if_else(in_range, numbers, None), micros).cast(target)
     if kind.name in NATIVE and (seen & NATIVE[kind.name] or kind.name not in SPELLINGS):
         return pa.array(_only(values, seen, NATIVE[kind.name]), target)
-    if kind.name in types.FLOATS:
-        text = _as_text(values, seen)
-        return _spelled(text, SPELLINGS[kind.name]).cast(pa.float64()).cast(target)
     if seen == {NATIVE_TIMES.get(kind.name)} and _zones_fit(values, kind.name):
         return pa.array(values, target)
-    text = pa.array(_only(values, seen, {str}), pa.string())
-    column = _spelled(text, SPELLINGS[kind.name]).cast(target)
-    if kind.name == "timestamp" and zone and column.null_count > text.null_count:
-        clock = _spelled(text, RECENT_CLOCK).cast(pa.timestamp("us"))
-        return pc.coalesce(column, pc.assume_timezone(clock, str(zone)).cast(target))
-    return column
+    return read_text(pa.array(_only(values, seen, {str}), pa.string()), kind, zone)
+
+
+def _spelling(kind: types.Type) -> str:
+    if not isinstance(kind, types.Decimal):
+        return SPELLINGS[str(kind)]
+    whole = kind.precision - kind.scale
+    fraction = rf"(\.[0-9]{{1,{kind.scale}}})?" if kind.scale else ""
+    digits = f"[0-9]{{1,{whole}}}" if whole else "0"
+    return f"-?{digits}{fraction}"
 
 
 def _zones_fit(times: Sequence[Any], name: str) -> bool:

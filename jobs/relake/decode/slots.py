@@ -1,7 +1,7 @@
 """msgspec structs with a slot for each field, which JSON is parsed straight into."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from operator import itemgetter
 from typing import Annotated, Any, TypedDict
 
@@ -15,21 +15,45 @@ from relake.systems.arrow import arrow_type
 WRAPPER_FIELDS = ("schema", "payload")
 Rows = Sequence[tuple[Any, ...]]
 """The values in each record's slots."""
+Typing = Callable[[types.Type], types.Type | None]
+
+
+def untyped(kind: types.Type) -> None:
+    return None
+
+
+def native(kind: types.Type) -> types.Type | None:
+    """For the fields that JSON has values of."""
+    return kind if _annotation(kind) else None
+
+
+def native_or_quoted(kind: types.Type) -> types.Type | None:
+    """Also takes decimals and times, as the text that they are usually written in."""
+    match kind:
+        case types.Decimal() | types.Scalar("date" | "timestamp" | "timestamp_ntz"):
+            return types.STRING
+    return native(kind)
 
 
 class Slots:
-    """A typed slot takes only the spelling that needs no rule, and `decode` fails on any other."""
+    """A typed slot takes only one spelling, and `decode` fails on any other.
 
-    def __init__(self, fields: types.Struct, default: object, typed: bool) -> None:
+    `typed` gives each field the type of its slot, or None for a slot that takes anything.
+    """
+
+    def __init__(self, fields: types.Struct, default: object, typed: Typing) -> None:
         self._places = {field: number for number, field in enumerate(fields.fields)}
-        annotations = {f: _annotation(kind) if typed else None for f, kind in fields.fields.items()}
-        self._exact = types.Struct({f: kind for f, kind in fields.fields.items() if annotations[f]})
-        self._exact_type = arrow_type(self._exact)
+        kinds = {field: typed(kind) for field, kind in fields.fields.items()}
+        self._typed = {field: kind for field, kind in kinds.items() if kind}
         names = {f"f{number}": field for field, number in self._places.items()}
-        slots = [(slot, annotations[field] or Any, default) for slot, field in names.items()]
-        if telltale := next((field for field in WRAPPER_FIELDS if field not in annotations), None):
+        slots = [(slot, _annotation(kinds[field]) or Any, default) for slot, field in names.items()]
+        members = list(arrow_type(types.Struct(self._typed)))
+        self._all_typed = len(self._typed) == len(kinds)
+        if telltale := next((field for field in WRAPPER_FIELDS if field not in kinds), None):
             names["wrapper"] = telltale
             slots.append(("wrapper", msgspec.Raw, None))
+            members += [pa.field("", pa.null())] * self._all_typed
+        self._row_type = pa.struct(members)
         shape = msgspec.defstruct("Event", slots, rename=names, gc=False)
         self.blank = shape()
         self.decode = msgspec.json.Decoder(shape, float_hook=Number).decode
@@ -43,11 +67,11 @@ class Slots:
 
     def converted(self, rows: Rows) -> dict[str, pa.Array]:
         """The typed fields. Taking them a record at a time keeps to the processor's cache."""
-        fields = self._exact.fields
-        if len(fields) < 2:  # for one, itemgetter gives no tuple
+        if len(self._typed) < 2:  # for one, itemgetter gives no tuple
             return {}
-        values = list(map(itemgetter(*(self._places[field] for field in fields)), rows))
-        return dict(zip(fields, pa.array(values, self._exact_type).flatten(), strict=True))
+        if not self._all_typed:
+            rows = list(map(itemgetter(*map(self._places.get, self._typed)), rows))
+        return dict(zip(self._typed, pa.array(rows, self._row_type).flatten(), strict=False))
 
 
 class _Columns(Mapping[str, Sequence[Any]]):
@@ -74,7 +98,7 @@ def fit_slots(fields: types.Struct) -> bool:
     return not re.search(r'["\\\x00-\x1f]', "".join(fields.fields))
 
 
-def _annotation(kind: types.Type) -> Any:
+def _annotation(kind: types.Type | None) -> Any:
     """None for a type that JSON has no values of, such as a decimal, and for any that holds one."""
     match kind:
         case types.Scalar("string"):
