@@ -19,6 +19,7 @@ from relake.model.records import RECORD
 
 HASHED = "_rl_hashed"
 """A hash that stands in for other columns in one join."""
+NEVER_NULL = (HASHED, RECORD)
 SAIL_SESSIONS: WeakSet[object] = WeakSet()
 BROADCAST_BYTES = 16 << 20
 
@@ -144,22 +145,22 @@ def _is_on_sail(rows: DataFrame) -> bool:
 
 
 def _built_on(small: DataFrame, large: DataFrame, on: Sequence[str], how: str) -> DataFrame:
-    twins, same = _twins(on)
-    return small.withColumnsRenamed(twins).join(large, same, how).drop(*twins.values())
+    aliases, same = _matching(on)
+    return small.withColumnsRenamed(aliases).join(large, same, how).drop(*aliases.values())
 
 
 def _looked_up(large: DataFrame, small: DataFrame, on: Sequence[str], how: str) -> DataFrame:
-    twins, same = _twins(on)
-    return large.join(small.withColumnsRenamed(twins), same, how)
+    aliases, same = _matching(on)
+    return large.join(small.withColumnsRenamed(aliases), same, how)
 
 
-def _twins(on: Sequence[str]) -> tuple[dict[str, str], list[Column]]:
-    twins = {column: f"_rl_twin{number}" for number, column in enumerate(on)}
+def _matching(on: Sequence[str]) -> tuple[dict[str, str], list[Column]]:
+    aliases = {column: f"_rl_other{number}" for number, column in enumerate(on)}
     # Spark has a quicker table for one number, which it cannot use if null is to equal null.
     same = [
-        F.col(twin) == F.col(column)
-        if column in (HASHED, RECORD)
-        else F.col(twin).eqNullSafe(F.col(column))
-        for column, twin in twins.items()
+        F.col(alias) == F.col(column)
+        if column in NEVER_NULL
+        else F.col(alias).eqNullSafe(F.col(column))
+        for column, alias in aliases.items()
     ]
-    return twins, same
+    return aliases, same

@@ -52,7 +52,9 @@ class Flagged:
 def seal(folder: str, columns: types.Struct, twins: Twins) -> Extent:
     extent = extent_of(folder)
     label = {"format": FORMAT, "rows": extent.rows, "columns": types.to_json(columns)}
-    files.write(f"{folder}/{LABEL}", json.dumps(label | {"twins": dict(twins)}).encode())
+    if twins:
+        label["twins"] = twins
+    files.write(f"{folder}/{LABEL}", json.dumps(label).encode())
     return extent
 
 

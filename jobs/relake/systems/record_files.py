@@ -52,6 +52,7 @@ def _encodings(sample: pa.Table) -> dict[str, Any]:
         "compression": dict.fromkeys(_leaves(sample.schema), "lz4")
         | dict.fromkeys(left_alone, "none"),
         "write_statistics": [KEPT_BYTES],
+        "write_batch_size": 8192,
     }
 
 
