@@ -1,3 +1,4 @@
+import json
 import os
 import shutil
 from datetime import UTC, date, datetime
@@ -102,6 +103,22 @@ def test_generated_columns_are_left_to_delta(lab, spark):
     job.run(1)
 
     assert spark_rows(spark, lab, "v", "day") == [(2, date(2026, 3, 2))]
+
+
+def test_a_key_that_delta_would_generate_as_null_is_quarantined_with_its_bytes(lab, spark):
+    from delta import DeltaTable
+
+    builder = DeltaTable.create(spark).location(lab.path("s")).addColumn("v", "long")
+    builder = builder.addColumn("at", "timestamp")
+    builder.addColumn("day", "date", generatedAlwaysAs="cast(at as date)").execute()
+    timeless = {"v": 1, "day": "2026-03-01"}
+    lab.send(timeless, {"v": 1, "day": "2026-03-02", "at": "2026-03-02T10:00:00Z"})
+    schema = {"v": "long", "at": "timestamp", "day": "date"}
+
+    result = lab.job({"schema": schema}, s=STATE | {"key": "day"}).run("earliest")
+
+    assert spark_rows(spark, lab, "day") == [(date(2026, 3, 2),)]
+    assert [json.loads(row.value) for row in result.quarantine().collect()] == [timeless]
 
 
 def test_a_clustered_table_and_a_catalog_name_go_to_spark(embedded_lab, spark):

@@ -73,7 +73,7 @@ def take_in(
     narrowing: str | None,
     rate: float | None,
 ) -> Intake:
-    records = read(job, fixed, log, shelf, rate, narrowing)
+    records = read(job, fixed, log, bindings, shelf, rate, narrowing)
     with progress.step("Checking and deduplicating"):
         rejected = reject(records, job, bindings, narrowing, shelf)
         copies = shelf.save("copies", copies_in(passing(records.rows, rejected), job))
@@ -85,6 +85,7 @@ def take_in(
 def reject(
     records: Saved, job: Job, bindings: Mapping[str, Binding], narrowing: str | None, shelf: Shelf
 ) -> Saved:
+    """Most ranges have no record that could fail, and the reader has seen that."""
     if job.source.where or narrowing or parquet.may_have_values(records.location, KEPT_BYTES):
         return shelf.save(REJECTED, judging.rejected(records.rows, job, bindings, narrowing))
     return shelf.save_nothing(REJECTED, judging.VERDICT)
@@ -94,6 +95,7 @@ def read(
     job: Job,
     fixed: Range,
     log: Log,
+    bindings: Mapping[str, Binding],
     shelf: Shelf,
     rate: float | None,
     narrowing: str | None = None,
@@ -107,7 +109,7 @@ def read(
         spans={span.source: span for span in fixed.spans},
         first_record=first_records(fixed, first),
         key_fields=needs.key_fields(job),
-        fragile_fields=needs.fragile_fields(job, narrowing),
+        fragile_fields=needs.fragile_fields(job, (b.layout for b in bindings.values()), narrowing),
     )
     slices = log.slices(fixed.spans, shelf.engine.readers, rate)
 

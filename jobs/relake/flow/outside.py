@@ -105,7 +105,7 @@ class Outside:
                 rate = self._receipt.request.rate if self._receipt.request else None
                 with progress.step(f"Looking at {fixed.offsets:,} {part} offsets"):
                     self._records[part] = intake.read(
-                        run.job, fixed, self._log, shelf, rate, first=first
+                        run.job, fixed, self._log, self._bindings, shelf, rate, first=first
                     )
                 self.offsets_read += fixed.offsets
             if part not in self._passed:

@@ -1,9 +1,12 @@
 """What a job's sinks need the decoder to keep."""
 
+from collections.abc import Iterable
+
 from relake.model import sql
 from relake.model.envelopes import NEVER_NULL
 from relake.model.errors import UsageError
 from relake.model.job import Job
+from relake.model.receipt import Layout
 from relake.model.records import KAFKA, KEY
 from relake.model.sink import HistorySink, ShapedSink, Sink, StateSink
 from relake.sinks import shape
@@ -18,14 +21,16 @@ def reads_keys_or_headers(job: Job, narrowing: str | None = None) -> bool:
     return KAFKA in written.lower() or any(transforms)
 
 
-def fragile_fields(job: Job, narrowing: str | None) -> tuple[str, ...] | None:
+def fragile_fields(
+    job: Job, layouts: Iterable[Layout], narrowing: str | None
+) -> tuple[str, ...] | None:
     """The fields in which only a null can send a decoded event to quarantine.
 
     None if any event could go there, or if an expression may read a record's key or headers.
     """
     source, sinks = job.source, job.sinks_in_order.values()
     shaping = [sink for sink in reversed(sinks) if isinstance(sink, ShapedSink)]
-    if source.rules or reads_keys_or_headers(job, narrowing):
+    if source.rules or reads_keys_or_headers(job, narrowing) or any(map(_generates_order, layouts)):
         return None
     vital = [*source.identity, *source.required, *(part for s in sinks for part in _ordering(s))]
     vital = [part for part in vital if not (source.envelope and part in NEVER_NULL)]
@@ -38,6 +43,12 @@ def fragile_fields(job: Job, narrowing: str | None) -> tuple[str, ...] | None:
         if not (field or (sql.plain_name(part) or "").lower() in renamed):
             return None
     return tuple(dict.fromkeys(filter(None, fields)))
+
+
+def _generates_order(layout: Layout) -> bool:
+    """Then the table gives the key or watermark its value, whatever the field of that name says."""
+    words = set().union(*map(sql.names_in, (*layout.key, *layout.watermark)))
+    return any(column.lower() in words for column in layout.generated)
 
 
 def _ordering(sink: Sink) -> tuple[str, ...]:
