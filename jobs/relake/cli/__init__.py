@@ -48,3 +48,4 @@ def _tune_the_process() -> None:
     gc.set_threshold(1_000_000)
     atexit.register(gc.freeze)  # or Python walks them all once more as it exits
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # numpy's threads would only spin
+    os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")  # it searches every package

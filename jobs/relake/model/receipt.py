@@ -32,7 +32,8 @@ Columns = Annotated[
 class Part(Frozen):
     """Keys may be added within a format version, so unknown ones are passed over."""
 
-    model_config = ConfigDict(extra="ignore")
+    # Only a job file's keys are described to users, and finding a docstring means parsing source.
+    model_config = ConfigDict(extra="ignore", use_attribute_docstrings=False)
 
 
 class Records(Part):
