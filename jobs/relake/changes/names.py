@@ -38,6 +38,11 @@ def marked(layout: Layout) -> dict[str, str]:
     return {f"_rl_mark{number}": part for number, part in enumerate(layout.watermark)}
 
 
+def in_key_or_watermark(layout: Layout) -> set[str]:
+    """The names that they use, in lower case."""
+    return set().union(*map(sql.names_in, (*layout.key, *layout.watermark)))
+
+
 def key_twins(layout: Layout) -> dict[str, str]:
     """The parts of the key that are columns as they stand, and so need not be saved twice."""
     return _plain(keyed(layout), layout)

@@ -52,7 +52,8 @@ class Slots:
         if telltale := next((field for field in WRAPPER_FIELDS if field not in kinds), None):
             names["wrapper"] = telltale
             slots.append(("wrapper", msgspec.Raw, None))
-            members += [pa.field("", pa.null())] * self._all_typed
+            if self._all_typed:  # whole rows are then converted, with this slot in them
+                members.append(pa.field("", pa.null()))
         self._row_type = pa.struct(members)
         shape = msgspec.defstruct("Event", slots, rename=names, gc=False)
         self.blank = shape()

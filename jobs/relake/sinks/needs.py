@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 
+from relake.changes import names
 from relake.model import sql
 from relake.model.envelopes import NEVER_NULL
 from relake.model.errors import UsageError
@@ -47,7 +48,7 @@ def fragile_fields(
 
 def _generates_order(layout: Layout) -> bool:
     """Then the table gives the key or watermark its value, whatever the field of that name says."""
-    words = set().union(*map(sql.names_in, (*layout.key, *layout.watermark)))
+    words = names.in_key_or_watermark(layout)
     return any(column.lower() in words for column in layout.generated)
 
 

@@ -64,7 +64,7 @@ def _flagged(rows: DataFrame, binding: Binding) -> DataFrame:
 
 def _patchable(rows: DataFrame, binding: Binding) -> list[str]:
     layout = binding.layout
-    ordering = set().union(*map(sql.names_in, (*layout.key, *layout.watermark)))
+    ordering = names.in_key_or_watermark(layout)
     return [c for c in layout.compared if GIVEN + c in rows.columns and c.lower() not in ordering]
 
 
