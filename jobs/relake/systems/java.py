@@ -86,8 +86,8 @@ def _fetch(name: str, coordinates: Sequence[str], work: Path) -> None:
             advance("[SUCCESSFUL ]" in line)
     if process.returncode:
         raise PassingTrouble(
-            f"The {name} jars could not be fetched; {log} says why. Check the network, or set"
-            " RELAKE_MAVEN_REPOSITORY to a mirror of Maven Central."
+            f"The {name} jars ({', '.join(coordinates)}) could not be fetched; {log} says why."
+            " Check the network, or set RELAKE_MAVEN_REPOSITORY to a Maven mirror that has them."
         )
 
 
