@@ -1,6 +1,6 @@
 """Parsed values to Arrow, a column at a time, whatever format they came from."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import tzinfo
 from itertools import accumulate, chain, repeat
@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 
 from relake.decode import scalars
 from relake.decode.fault import Fault, Faults
-from relake.decode.shortcuts import read_ordinary
+from relake.decode.shortcuts import read_ordinary, read_text
 from relake.model import types
 from relake.systems.arrow import arrow_type
 
@@ -35,12 +35,20 @@ class Column:
                 return self._array(self._of_shape(values, list, "an array"), kind)
             case types.Map():
                 return self._map(self._of_shape(values, dict, "an object"), kind)
-        return self._scalar(values, kind)
-
-    def _scalar(self, values: Sequence[Any], kind: types.Scalar | types.Decimal) -> pa.Array:
         column = read_ordinary(values, kind, self.zone)
-        if not column.null_count or column.null_count == values.count(None):
-            return column
+        is_whole = not column.null_count or column.null_count == values.count(None)
+        return column if is_whole else self._completed(column, values, kind)
+
+    def read_spelled(
+        self, text: pa.Array, values: Callable[[], Sequence[Any]], kind: types.Type
+    ) -> pa.Array:
+        """Numbers or times from their text. Their `values` are only needed if one is odd."""
+        column = read_text(text, kind, self.zone)
+        is_whole = column.null_count == text.null_count
+        return column if is_whole else self._completed(column, values(), kind)
+
+    def _completed(self, column: pa.Array, values: Sequence[Any], kind: Any) -> pa.Array:
+        """By the rules, where a shortcut left a null."""
         left = column.is_null()
         rest = [self._one(at, values[at], kind) for at in pc.indices_nonzero(left).to_pylist()]
         return pc.replace_with_mask(column, left, pa.array(rest, column.type))

@@ -13,8 +13,7 @@ import pyarrow.compute as pc
 from relake.decode.columns import Column
 from relake.decode.fault import Faults, Unreadable
 from relake.decode.parsed import Format, Parsed, unknown_fields
-from relake.decode.places import as_read, positions
-from relake.decode.shortcuts import read_text
+from relake.decode.places import as_read, offsets_of, positions
 from relake.model import types
 from relake.model.batch import Batch, Slice
 from relake.model.range import Partition, Span, Window
@@ -96,19 +95,18 @@ class Decoder:
             from_keys = self._with_keys(parsed.columns, batch, tombstones, faults)
 
         def column(name: str, kind: types.Type) -> pa.Array:
-            if (given := converted.get(name)) is not None and name not in from_keys:
-                is_typed = given.type == self._arrow_schema.field(name).type
-                quick = given if is_typed else read_text(given, kind, self.zone)
-                if quick.null_count == given.null_count:
-                    return quick
-            values = from_keys.get(name) or parsed.columns[name]
-            return Column(name, range(size), self.zone, faults).read(values, kind)
+            reader, given = Column(name, range(size), self.zone, faults), converted.get(name)
+            if given is None or name in from_keys:
+                return reader.read(from_keys.get(name) or parsed.columns[name], kind)
+            if given.type == self._arrow_schema.field(name).type:
+                return given
+            return reader.read_spelled(given, lambda: parsed.columns[name], kind)
 
         columns = {name: column(name, kind) for name, kind in self.events.fields.items()}
         buckets = dict.fromkeys(tombstones, "tombstones") | dict.fromkeys(faults, "quarantined")
         buckets |= dict.fromkeys(parsed.ignored, "filtered")
         topic_ids = {each.topic: each.topic_id for each in self.spans.values()}
-        offsets = pa.array(batch.offsets, pa.int64())
+        offsets = offsets_of(batch)
         columns |= {
             KAFKA: positions(batch, offsets, topic_ids),
             RAW: as_read(batch, span.topic_id, self._needing_bytes(columns, list(buckets))),

@@ -29,7 +29,9 @@ class Json:
 
     def parse(self, batch: Batch) -> Parsed:
         faults: Faults = {}
-        values = [b"{}" if value is None else value for value in batch.values]
+        values: Sequence[Any] = batch.values
+        if not all(values):
+            values = [b"{}" if value is None else value for value in values]
         if usual := self._all_at_once(values):
             slots, events = usual
         else:

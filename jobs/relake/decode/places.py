@@ -12,6 +12,12 @@ from relake.model.times import LAST_MILLISECOND, to_micros
 from relake.systems.arrow import arrow_type
 
 
+def offsets_of(batch: Batch) -> pa.Array:
+    given = batch.offsets
+    is_unbroken = isinstance(given, range)
+    return pa.array(np.arange(given[0], given[-1] + 1) if is_unbroken else given, pa.int64())
+
+
 def positions(batch: Batch, offsets: pa.Array, topic_ids: Mapping[str, str | None]) -> pa.Array:
     """A record with dead-letter headers stands just after its origin."""
     size, topic = len(batch), batch.source.topic
@@ -39,7 +45,7 @@ def as_read(batch: Batch, topic_id: str | None, rows: Sequence[int] | None = Non
         taken = np.full(len(batch), -1)
         taken[rows] = np.arange(len(rows))
         return as_read(batch.take(rows), topic_id).take(pa.array(taken, mask=taken < 0))
-    place = _place(batch, pa.array(batch.offsets, pa.int64()), topic_id)
+    place = _place(batch, offsets_of(batch), topic_id)
     content = [
         pa.array(batch.keys, pa.binary()),
         pa.array(batch.values, pa.binary()),
@@ -49,7 +55,7 @@ def as_read(batch: Batch, topic_id: str | None, rows: Sequence[int] | None = Non
 
 
 def _place(batch: Batch, offsets: pa.Array, topic_id: str | None) -> list[pa.Array]:
-    millis = np.array(batch.timestamps, np.int64)
+    millis = np.fromiter(batch.timestamps, np.int64, len(batch))
     unstamped = (millis < 0) | (millis > LAST_MILLISECOND)
     return [
         pa.repeat(pa.scalar(batch.source.topic, pa.string()), len(batch)),

@@ -2,14 +2,14 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Any, Protocol
 
 from relake.model.origin import Headers
 from relake.model.range import Partition
 
 NO_TIMESTAMP = -1
-BATCH_RECORDS = 1_250
-"""Few enough that their Python objects stay in the processor's cache."""
+BATCH_RECORDS = 2_000
+"""Enough to outweigh the cost of a call to Arrow, and few enough for the processor's cache."""
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,8 @@ class Batch:
 
     def take(self, rows: Sequence[int]) -> "Batch":
         columns = (self.offsets, self.timestamps, self.keys, self.values, self.headers)
-        return Batch(self.source, *([column[row] for row in rows] for column in columns))  # type: ignore[arg-type]
+        taken: list[Any] = [list(map(column.__getitem__, rows)) for column in columns]
+        return Batch(self.source, *taken)
 
 
 class Slice(Protocol):

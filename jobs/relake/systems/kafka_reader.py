@@ -133,9 +133,10 @@ def _offset(message: Message) -> int:
 
 
 def _batch(source: Partition, records: list[Message]) -> Batch:
+    unbroken = range(_offset(records[0]), _offset(records[-1]) + 1)
     return Batch(
         source,
-        list(map(Message.offset, records)),  # type: ignore[arg-type]
+        unbroken if len(unbroken) == len(records) else list(map(_offset, records)),
         list(map(itemgetter(1), map(Message.timestamp, records))),
         list(map(Message.key, records)),
         list(map(Message.value, records)),
