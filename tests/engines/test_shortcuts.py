@@ -3,13 +3,14 @@
 import random
 import subprocess
 import sys
+from operator import itemgetter
 
 import pytest
 
 from relake.changes import order
 from relake.flow.engines import on_an_engine
 from relake.model import types
-from relake.model.records import POSITION
+from relake.model.records import POSITION, RECORD
 from relake.systems import frames
 from relake.systems.deferred import deferred
 from relake.systems.engines.jvm import JAVA_OPTIONS
@@ -46,6 +47,31 @@ def test_saved_ranks_are_the_plain_ranks(lab, marks):
 
     assert len(plain) == 300
     assert quick == plain
+
+
+@pytest.mark.parametrize("by", [["k"], ["k", "mark"], [RECORD]], ids="+".join)
+def test_lacking_keeps_each_row_that_no_key_matches(lab, by):
+    """Null equals null, keys may repeat, and one such frame may be made from another."""
+    draw, names = random.Random(2).choice, [RECORD, "k", "mark"]
+    rows = [(n * 30, draw([None, *"abcdef"]), draw([None, 0, 1])) for n in range(400)]
+    keys = [(30, None, 1), (60, "a", None), (60, "a", None), (7, "z", 0)], [(9000, "b", 0)]
+
+    def kept(engine, _):
+        def saved(name, values):
+            given = engine.spark.createDataFrame(values, f"{RECORD} long, k string, mark long")
+            return Shelf(engine, lab.path("shelf")).save(name, given).rows
+
+        left = saved("rows", rows)
+        for number, some in enumerate(keys):
+            left = frames.lacking(left, frames.only(saved(f"keys{number}", some), by))
+        return sorted(map(tuple, left.collect()))
+
+    key_of = itemgetter(*map(names.index, by))
+    dropped = {key_of(row) for some in keys for row in some}
+    expected = [row for row in rows if key_of(row) not in dropped]
+
+    assert on_an_engine(lab.job(e=EVENTS).job, None, lab.engine, kept) == expected
+    assert 0 < len(expected) < len(rows)
 
 
 def test_a_deferred_module_is_imported_on_first_use(tmp_path, monkeypatch):

@@ -21,7 +21,7 @@ from relake.read.log import log_of
 from relake.sinks import shape
 from relake.sinks.binding import Binding
 from relake.systems import frames, progress
-from relake.systems.shelf import Saved, Shelf
+from relake.systems.shelf import Shelf
 
 CHANGE_NO_ROW = ("CREATE TABLE", "OPTIMIZE", "VACUUM", "SET ", "UNSET ", "ADD ", "UPGRADE ")
 
@@ -33,7 +33,7 @@ class Outside:
         self,
         run: Run,
         receipt: Receipt,
-        records: Saved,
+        taken: intake.Intake,
         bindings: Mapping[str, Binding],
         shelf: Shelf,
     ) -> None:
@@ -41,8 +41,9 @@ class Outside:
         # Beyond a quarantine's entries lies the whole of the job's own source.
         apart = bool(receipt.request and receipt.request.quarantine)
         self._log, self._spans = (log_of(run.job), ()) if apart else (run.log, receipt.range)
-        self._records = {"range": records}
-        self._passed: dict[str, DataFrame] = {}
+        self._narrowed = bool(receipt.request and receipt.request.where)
+        self._records = {"range": taken.read}
+        self._passed = {} if self._narrowed else {"range": taken.passed}
         self._reading = threading.Lock()
         self.offsets_read = 0
 
@@ -118,8 +119,8 @@ class Outside:
         return part == "range" or self._beyond[part].offsets > 0
 
     def _has_more(self, from_oldest: bool) -> bool:
-        narrowed = bool(self._receipt.request and self._receipt.request.where)
-        return narrowed or self._is_there("later") or (from_oldest and self._is_there("earlier"))
+        earlier = from_oldest and self._is_there("earlier")
+        return self._narrowed or self._is_there("later") or earlier
 
     @cached_property
     def _beyond(self) -> dict[str, Range]:

@@ -89,7 +89,7 @@ def _plan_sinks(
     shelf = run.shelf.within(f"plan-{secrets.token_hex(4)}")
     done = {name: sink for name, sink in receipt.sinks.items() if sink.after}
     past = run.workspace.memory()
-    outside = Outside(run, receipt, intake.read, bindings, shelf.within("outside"))
+    outside = Outside(run, receipt, intake, bindings, shelf.within("outside"))
     planned: dict[str, Planned] = {}
 
     def upstream(name: str) -> Upstream:

@@ -126,8 +126,13 @@ def lacking(rows: DataFrame, keys: DataFrame) -> DataFrame:
     """The rows that match no row of `keys`."""
     if not _is_on_sail(rows):
         return _looked_up(rows, keys, keys.columns, "left_anti")
-    joined = _built_on(keys.withColumn("_rl_found", F.lit(True)), rows, keys.columns, "right")
-    return joined.where(F.col("_rl_found").isNull()).drop("_rl_found")
+    # Only SQL has the anti join that keeps its right side.
+    same = sql.all_of(
+        f"k.{sql.name(column)} {'=' if column in NEVER_NULL else '<=>'} r.{sql.name(column)}"
+        for column in keys.columns
+    )
+    query = "select r.* from {k} k right anti join {r} r on " + same
+    return rows.sparkSession.sql(query, k=keys, r=rows)
 
 
 def beside(rows: DataFrame, extra: DataFrame, on: Sequence[str]) -> DataFrame:

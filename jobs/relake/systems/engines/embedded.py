@@ -58,9 +58,9 @@ class Embedded:
         writer.parquet(sail.reachable(to), compression="lz4_raw")
 
     def read(self, folder: str, columns: types.Struct, extent: Extent) -> DataFrame:
-        batch_rows = self._tuning.batch_rows
+        options = self._tuning.options
         self._tuning.notice(extent)
-        if self._tuning.batch_rows < batch_rows:
+        if self._tuning.options != options:
             self._tune()
         reader = self.spark.read.schema(frames.spark_schema(columns))
         return self.zoned(reader.parquet(f"{sail.reachable(folder)}/"), columns)

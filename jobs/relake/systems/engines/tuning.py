@@ -11,7 +11,9 @@ PARTITION_BYTES = 128 << 20
 """With less of the pool than this, a partition spills all the time."""
 JOIN_OVERHEAD = 5
 """A hash join's memory, for each byte of Parquet on its small side."""
-Options = dict[str, int | bool]
+SPARSEST_ARRAY, SPARSEST_IN_LITTLE_MEMORY = 0.02, 0.15
+"""Of the slots of a join's array, the share that must be filled. Each takes 4 bytes."""
+Options = dict[str, float | bool]
 
 
 @dataclass
@@ -59,6 +61,10 @@ class Tuning:
             "datafusion.optimizer.repartition_joins": False,
             # Each file that is being written holds a row group in memory.
             "datafusion.execution.minimum_parallel_output_files": self._partitions(self.cores),
+            # Records are numbered, so even a few of them are found sooner in an array than by hash.
+            "datafusion.execution.perfect_hash_join_min_key_density": (
+                SPARSEST_ARRAY if self.is_roomy else SPARSEST_IN_LITTLE_MEMORY
+            ),
             # Ids hardly repeat, so aggregating them before the shuffle gains nothing.
             "datafusion.execution.skip_partial_aggregation_probe_rows_threshold": BATCH_ROWS,
         }
