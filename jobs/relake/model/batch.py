@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Protocol
 
 from relake.model.origin import Headers
 from relake.model.range import Partition
@@ -29,8 +29,7 @@ class Batch:
 
     def take(self, rows: Sequence[int]) -> "Batch":
         columns = (self.offsets, self.timestamps, self.keys, self.values, self.headers)
-        taken: list[Any] = [list(map(column.__getitem__, rows)) for column in columns]
-        return Batch(self.source, *taken)
+        return Batch(self.source, *([column[row] for row in rows] for column in columns))  # type: ignore[arg-type]
 
 
 class Slice(Protocol):

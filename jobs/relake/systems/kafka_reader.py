@@ -136,7 +136,7 @@ def _batch(source: Partition, records: list[Message]) -> Batch:
     unbroken = range(_offset(records[0]), _offset(records[-1]) + 1)
     return Batch(
         source,
-        unbroken if len(unbroken) == len(records) else list(map(_offset, records)),
+        unbroken if len(unbroken) == len(records) else list(map(Message.offset, records)),  # type: ignore[arg-type]
         list(map(itemgetter(1), map(Message.timestamp, records))),
         list(map(Message.key, records)),
         list(map(Message.value, records)),
