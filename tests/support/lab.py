@@ -39,7 +39,8 @@ def event(k, v, status="OK", **fields):
 
 def outcomes(result, sink):
     """The sink's counts that are not zero."""
-    names = ("inserted", "updated", "repaired", "deleted", "unchanged", "stale", "deduplicated")
+    names = ("inserted", "updated", "repaired", "deleted", "unchanged", "stale", "unsure")
+    names += ("deduplicated",)
     return {name: count for name in names if (count := getattr(result.sinks[sink], name))}
 
 

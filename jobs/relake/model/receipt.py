@@ -16,7 +16,15 @@ from relake.model.values import Frozen
 FORMAT = 1
 OUTCOMES = ("inserted", "updated", "repaired", "deleted", "unchanged", "stale")
 Status = Literal[
-    "planned", "applied", "refused", "interrupted", "unproven", "undone", "matches", "differs"
+    "planned",
+    "applied",
+    "refused",
+    "interrupted",
+    "unproven",
+    "undone",
+    "matches",
+    "differs",
+    "unchecked",
 ]
 
 
@@ -148,6 +156,8 @@ class SinkReceipt(Part):
     deleted: int = 0
     unchanged: int = 0
     stale: int = 0
+    unsure: int = 0
+    """Keys that were left as they are, because the evidence to change them could not be had."""
     deduplicated: int = 0
     """Surplus copies removed."""
     repositioned: int = 0
@@ -223,6 +233,8 @@ class Receipt(Part):
     cluster_id: str | None = None
     gaps: tuple[str, ...] = ()
     replace: dict[str, str] = {}
+    restore_deleted: bool = False
+    """The run may put back rows that another writer deleted."""
     full: bool = False
     records: Records = Field(default_factory=Records)
     timeline: Timeline | None = None
@@ -230,6 +242,10 @@ class Receipt(Part):
     """Event ids whose copies differed, so that the last one stood."""
     looked_outside: int = 0
     """How many offsets beyond the range were read."""
+    left_to_appender: int = 0
+    """How many recent offsets were cut from the range, since a live job has yet to write them."""
+    resumed: tuple[str, ...] = ()
+    """The interrupted runs that this command finished first."""
     resolved: int = 0
     """Quarantine entries that this run accepted."""
     quarantine_reasons: tuple[Reason, ...] = ()
@@ -253,6 +269,10 @@ class Receipt(Part):
     @property
     def wrote(self) -> bool:
         return any(sink.committed for sink in self.sinks.values())
+
+    @property
+    def unsure(self) -> int:
+        return sum(sink.unsure for sink in self.sinks.values())
 
     @property
     def failed_checks(self) -> list[Check]:

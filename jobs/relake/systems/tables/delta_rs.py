@@ -26,6 +26,7 @@ from relake.model import sql, types
 from relake.model.errors import RelakeError, Untrusted
 from relake.model.receipt import Bound, Layout
 from relake.model.sink import is_catalog_name
+from relake.model.times import from_millis
 from relake.systems import files, frames
 from relake.systems.arrow import arrow_schema
 from relake.systems.engines import sail
@@ -136,6 +137,8 @@ class DeltaRsTable:
                 said.get("userMetadata"),
                 files_added=sum("add" in each for each in actions),
                 files_removed=sum("remove" in each for each in actions),
+                time=from_millis(said.get("timestamp", 0)),
+                parameters=said.get("operationParameters") or {},
             )
 
     def whole_files(self, snapshot: Snapshot, region: Sequence[Bound]) -> list[Bound]:

@@ -6,6 +6,7 @@ import threading
 import uuid
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from datetime import UTC
 from typing import Any
 from urllib.parse import unquote
 
@@ -134,7 +135,15 @@ class SparkTable:
                     metrics = row.operationMetrics or {}
                     added = metrics.get("numTargetFilesAdded", metrics.get("numFiles", 0))
                     removed = int(metrics.get("numTargetFilesRemoved", 0))
-                    yield Commit(oldest, row.operation, row.userMetadata, int(added), removed)
+                    yield Commit(
+                        oldest,
+                        row.operation,
+                        row.userMetadata,
+                        files_added=int(added),
+                        files_removed=removed,
+                        time=row.timestamp.astimezone(UTC),
+                        parameters=row.operationParameters or {},
+                    )
             if len(page) < limit or oldest == 0:
                 return
             limit *= 30

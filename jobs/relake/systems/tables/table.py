@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from datetime import datetime
 from typing import Any, Protocol
 
 from pyspark.sql import DataFrame
@@ -14,6 +15,11 @@ from relake.model.receipt import Bound, Effect, Layout
 from relake.systems.parquet import Flagged
 
 ACTION, PLANNED_HASHES, COPIES, KEYLESS = "_rl_action", "_rl_planned", "_rl_copies", "_rl_keyless"
+KEEP_THE_ROWS = (
+    *("OPTIMIZE", "REORG", "VACUUM", "COMPUTE STATS", "CLUSTER BY", "UPGRADE "),
+    *("SET ", "UNSET ", "ADD ", "CHANGE COLUMN", "DROP CONSTRAINT", "UPDATE FIELD METADATA"),
+    "UPDATE TABLE METADATA",
+)
 
 
 @dataclass(frozen=True)
@@ -73,6 +79,19 @@ class Commit:
     marker: str | None
     files_added: int
     files_removed: int
+    time: datetime
+    parameters: Mapping[str, str]
+    """The operation's own, such as a DELETE's `predicate` or a RESTORE's `version`."""
+
+    @property
+    def changes_data(self) -> bool:
+        """An operation that is not known to leave the rows alone is taken to change them."""
+        if self.operation.startswith(KEEP_THE_ROWS):
+            return False
+        is_a_plain_write = self.operation.startswith(("CREATE TABLE", "WRITE"))
+        if is_a_plain_write and (self.version == 0 or self.parameters.get("mode") == "Append"):
+            return self.files_added > 0
+        return True
 
 
 @dataclass(frozen=True)
