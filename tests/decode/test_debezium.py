@@ -7,6 +7,7 @@ from decimal import Decimal
 
 import pytest
 
+from relake.model.envelopes import stored_position
 from relake.model.errors import Refused
 from support.changes import UNAVAILABLE, captured, change
 from support.decoding import Decoded, Record, avro_record, job_reading, job_with
@@ -206,7 +207,7 @@ def sink(kind="state", **written):
 
 
 def test_sinks_take_their_defaults_from_the_envelope():
-    assert (sink().watermark, sink().tombstones) == (("_cdc.position",), "ignore")
+    assert (sink().watermark, sink().tombstones) == ((), "ignore")
     assert sink().delete_when == sink("history").delete_when == "_cdc.op = 'd'"
     assert sink("history").effective_at == "_cdc.time"
     assert sink(watermark="id", delete_when=None).model_dump(
@@ -217,7 +218,33 @@ def test_sinks_take_their_defaults_from_the_envelope():
     }
 
 
-def test_the_default_watermark_is_one_that_the_table_keeps():
-    assert sink(columns={"id": "id", "lsn": "_cdc.position"}).watermark == ("`lsn`",)
-    assert sink(columns={"id": "id", "log": "_cdc"}).watermark == ("`log`.position",)
-    assert sink(columns={"id": "id"}).watermark == ()
+@pytest.mark.parametrize(
+    ("columns", "watermark", "kept"),
+    [
+        ({}, "_cdc.position", ()),
+        ({}, "`_CDC`.`Position`", ()),
+        ({}, ["_cdc.id", "id"], ()),
+        ({}, ["id", "_cdc.position"], ("id",)),
+        ({"id": "id", "lsn": "_cdc.position"}, "LSN", ()),
+        ({"id": "id", "log": "_cdc"}, "log.position", ()),
+        ({"id": "id", "log": "_cdc"}, "log.time", ("log.time",)),
+        ({"id": "id", "position": "id"}, "position", ("position",)),
+    ],
+)
+def test_a_log_position_is_dropped_from_a_watermark(columns, watermark, kept):
+    assert sink(columns=columns, watermark=watermark).watermark == kept
+
+
+def test_a_position_is_followed_through_the_events_sink_that_renames_it():
+    log = {"kind": "events", "table": "a", "columns": {"id": "id", "lsn": "_cdc.position"}}
+    state = {"kind": "state", "table": "b", "key": "id", "of": "log", "watermark": "lsn"}
+    sinks = job(sinks={"log": log, "it": state}).sinks
+    assert sinks["it"].watermark == ()
+    assert stored_position(sinks["it"], sinks["log"]) == "`lsn`"
+
+
+def test_the_stored_position_is_found_under_any_name():
+    assert stored_position(sink()) == "`_cdc`.`position`"
+    assert stored_position(sink(columns={"id": "id", "lsn": "_cdc.position"})) == "`lsn`"
+    assert stored_position(sink(columns={"id": "id", "log": "_cdc"})) == "`log`.`position`"
+    assert stored_position(sink(columns={"id": "id"})) is None

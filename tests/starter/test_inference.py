@@ -137,7 +137,7 @@ def test_debezium_is_recognised_and_a_deletes_filler_is_not_sampled(init):
     row = {"id": 1, "birth_date": 19439, "at": "2027-01-01T00:00:00Z"}
     job = init(change("c", row), change("d", {"id": 1, "at": None}), None, key=["id"])
     assert job.source.fields == types.parse("struct<id:long,birth_date:date,at:timestamp>")
-    assert (job.sinks["t"].of, job.sinks["t"].watermark) == ("t_events", ("_cdc.position",))
+    assert (job.sinks["t"].of, job.sinks["t"].watermark) == ("t_events", ())
 
 
 def test_connects_wrapper_gives_the_types(init):

@@ -1,9 +1,11 @@
 """The columns that an envelope adds to its events, and the defaults that follow from them."""
 
+from collections.abc import Mapping
+from itertools import takewhile
 from typing import Any
 
 from relake.model import sql
-from relake.model.sink import HistorySink, Sink, StateSink
+from relake.model.sink import HistorySink, ShapedSink, Sink, StateSink, upstream_of
 from relake.model.types import STRING, TIMESTAMP, Struct
 
 CDC, CLOUD_EVENT = "_cdc", "_ce"
@@ -41,23 +43,66 @@ def timed(sinks: Any) -> Any:
     }
 
 
-def for_changes(sink: Sink) -> Sink:
-    """A sink of Debezium's events, with what it left unsaid filled in."""
+def for_changes(sinks: Mapping[str, Sink]) -> dict[str, Sink]:
+    """Sinks of Debezium's events, with what they left unsaid filled in."""
+    return {
+        name: _in_kafkas_order(_with_defaults(sink), sinks.get(upstream_of(sink) or ""))
+        for name, sink in sinks.items()
+    }
+
+
+def stored_position(sink: Sink, upstream: Sink | None = None) -> str | None:
+    """SQL over a sink's stored columns that gives `_cdc.position`, if they keep it.
+
+    `upstream` is the events sink that it is built from, which may have renamed the position.
+    """
+    for steps in _copies_of([CDC, "position"], sink, upstream):
+        return ".".join(map(sql.name, steps))
+    return None
+
+
+def _with_defaults(sink: Sink) -> Sink:
     defaults: dict[str, Any] = {}
     if isinstance(sink, StateSink | HistorySink):
         defaults["delete_when"] = IS_DELETE
-    if isinstance(sink, StateSink) and sink.tombstones != "delete":
+    if isinstance(sink, StateSink):
         # Each tombstone follows a delete that has already said it all.
-        defaults |= {"tombstones": "ignore", "watermark": _stored_position(sink)}
+        defaults["tombstones"] = "ignore"
     return sink.but(**{key: defaults[key] for key in defaults.keys() - sink.model_fields_set})
 
 
-def _stored_position(sink: StateSink) -> tuple[str, ...]:
-    """Where the table does not keep the position, Kafka's order decides, as Debezium intends."""
-    position = f"{CDC}.position"
-    if not (sink.columns or sink.transform):
-        return (position,)
-    for column, expression in sink.columns.items():
-        if expression in (CDC, position):
-            return (sql.name(column) + position.removeprefix(expression),)
-    return ()
+def _in_kafkas_order(sink: Sink, upstream: Sink | None) -> Sink:
+    """A log position is not commit order, and starts again on a new server, so it never decides.
+
+    What follows it in a watermark only broke its ties, and goes with it.
+    """
+    if not isinstance(sink, StateSink):
+        return sink
+    own = [[CDC], [CDC, "position"], [CDC, "id"]]
+    copies = [steps for path in own for steps in _copies_of(path, sink, upstream)]
+    positions = [_lower(steps) for steps in (*own, *copies)]
+    kept = takewhile(lambda part: _lower(_steps(part)) not in positions, sink.watermark)
+    return sink.but(watermark=tuple(kept))
+
+
+def _copies_of(path: list[str], sink: Sink, upstream: Sink | None) -> list[list[str]]:
+    """Where a sink's table holds an event's field as it is. A transform could put it anywhere."""
+    paths = _copies_of(path, upstream, None) if upstream else [path]
+    if not isinstance(sink, ShapedSink) or sink.transform:
+        return []
+    if not sink.columns:
+        return paths
+    return [
+        [column, *each[len(steps) :]]
+        for column, expression in sink.columns.items()
+        for each in paths
+        if (steps := _steps(expression)) and _lower(steps) == _lower(each[: len(steps)])
+    ]
+
+
+def _steps(expression: str) -> list[str]:
+    return sql.path_of(expression.strip("() ")) or []
+
+
+def _lower(steps: list[str]) -> list[str]:
+    return [step.lower() for step in steps]

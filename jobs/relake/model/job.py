@@ -76,7 +76,7 @@ class Job(Frozen):
     ) -> Any:
         if getattr(info.data.get("source"), "envelope", None) != "debezium":
             return validate(written)
-        return {name: for_changes(sink) for name, sink in validate(timed(written)).items()}
+        return for_changes(validate(timed(written)))
 
     @model_validator(mode="after")
     def _sinks_fit_together(self) -> Self:
