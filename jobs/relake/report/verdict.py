@@ -29,6 +29,7 @@ def verdict(receipt: Receipt) -> str:
             return f"Differs: {counted(len(receipt.failed_checks), 'check')} failed."
     return {
         "matches": "Matches: the tables agree with the range.",
+        "unchecked": "Unchecked: the range has no record to compare the tables with.",
         "undone": "Undone: this run was taken back.",
         "refused": "Refused: no table was written.",
         "interrupted": "Interrupted: the run is not finished.",
