@@ -6,6 +6,7 @@ from hypothesis import HealthCheck, settings
 from relake.systems.broker import Broker
 from support.kafka import Kafka
 from support.lab import Lab, start_spark_small
+from support.released import Released
 
 os.environ |= {"GX_ANALYTICS_ENABLED": "false", "AWS_EC2_METADATA_DISABLED": "true"}
 for inherited in ("RELAKE_ENGINE", "SPARK_REMOTE", "OPENLINEAGE_URL"):
@@ -26,6 +27,12 @@ def broker(tmp_path_factory):
 @pytest.fixture(scope="session")
 def kafka(broker):
     return Kafka(broker.bootstrap)
+
+
+@pytest.fixture(scope="session")
+def released(tmp_path_factory):
+    """Runs a command of the released relake."""
+    return Released(tmp_path_factory.mktemp("released"))
 
 
 @pytest.hookimpl(tryfirst=True)

@@ -247,7 +247,7 @@ def test_unexplained_rows_are_listed_and_only_a_replace_changes_them(lab):
     lab.send(event("high", 1), event("fine", 1))
     job = lab.job(s=STATE)
 
-    assert job.verify().status == "matches"
+    assert job.verify("earliest").status == "matches"
     full = job.verify(full=True)
     assert (full.status, full.sinks["s"].unexplained) == ("differs", 4)
     assert {row.k for row in full.changes("s").collect()} == {"high", "stray", "spared", None}

@@ -40,6 +40,9 @@ replace = click.option(
     callback=lambda _context, _option, given: dict(each.partition("=")[::2] for each in given),
     help="The range is the whole truth for the sink's rows that match, or that came from it.",
 )
+restore_deleted = click.option(
+    "--restore-deleted", is_flag=True, help="Put back rows that another writer deleted."
+)
 
 
 def a_range(**start: Any) -> Any:
@@ -102,7 +105,7 @@ def resolve(job_file: str, as_json: bool, **request: Any) -> None:
 
 
 @click.command()
-@options.together(job_file, a_range(), replace)
+@options.together(job_file, a_range(), replace, restore_deleted)
 @click.option("--into", metavar="DIR", help="Also write each sink, as it would be, under DIR.")
 @engine
 @reported
@@ -131,7 +134,7 @@ def apply(job: "Replay", run: str, wait: timedelta) -> "Result":
 
 
 @click.command()
-@options.together(job_file, a_range(), replace)
+@options.together(job_file, a_range(), replace, restore_deleted)
 @click.option(
     "--run-id", metavar="TEXT", help="The same id means the same offsets, so a retry is safe."
 )
@@ -149,7 +152,7 @@ def run(job: "Replay", **request: Any) -> "Result":
 
 
 @click.command()
-@options.together(job_file, a_range(default="earliest", show_default=True))
+@options.together(job_file, a_range(required=False))
 @click.option(
     "--full",
     is_flag=True,
@@ -160,10 +163,12 @@ def run(job: "Replay", **request: Any) -> "Result":
 def verify(job: "Replay", **request: Any) -> "Result":
     """Say whether the tables agree with the range. Exits 5 if not.
 
+    With no range and no narrowing, it is --full. Otherwise --from defaults to earliest.
+
     \b
     Examples:
       relake verify orders.yaml --from -24h
-      relake verify orders.yaml --full
+      relake verify orders.yaml
     """
     return job.verify(**request)
 

@@ -101,7 +101,8 @@ def reported(command: Callable[..., "Result"]) -> Callable[..., int]:
             except RelakeError as unsaved:
                 progress.notices.warning("%s", unsaved)
             raise error from None
-        exit_code = EXIT_DIFFERS if result.status == "differs" else 0
+        left_unsure = result.status == "applied" and result.receipt.unsure
+        exit_code = EXIT_DIFFERS if result.status == "differs" or left_unsure else 0
         try:
             save(result.to_dict(), exit_code, result.receipt)
         except RelakeError as unsaved:

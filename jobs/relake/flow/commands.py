@@ -14,7 +14,7 @@ from relake.flow.publish import check_publishing, publish
 from relake.flow.run import Run, marker
 from relake.model.errors import Refused, RelakeError, Untrusted
 from relake.model.job import Job
-from relake.model.receipt import Receipt
+from relake.model.receipt import Receipt, Status
 from relake.read.log import Log
 from relake.report import logs
 from relake.systems import files
@@ -69,8 +69,7 @@ class Commands:
                 status="refused", problem=str(error)
             )
             raise
-        differs = receipt.failed_checks or any(sink.differences for sink in receipt.sinks.values())
-        return receipt.but(status="differs" if differs else "matches"), run.shelf
+        return receipt.but(status=_finding(receipt)), run.shelf
 
     def finish_interrupted(self, claim: Claim) -> Receipt | None:
         unfinished = self._workspace.interrupted()
@@ -135,6 +134,13 @@ class Commands:
         is_private = scratch and self.engine.on_this_machine
         root = files.scratch_folder() if is_private else self.job.workspace
         return Run(self.job, self.engine, self.log, Shelf(self.engine, root, f"runs/{receipt.run}"))
+
+
+def _finding(verified: Receipt) -> Status:
+    differences = any(sink.differences for sink in verified.sinks.values())
+    if differences or verified.unsure or verified.failed_checks:
+        return "differs"
+    return "matches" if verified.records.accepted or verified.records.tombstones else "unchecked"
 
 
 def timed(receipt: Receipt) -> Receipt:

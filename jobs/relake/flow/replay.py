@@ -69,6 +69,7 @@ class Replay:
         end: Where | None = None,
         *,
         replace: Mapping[str, str] | None = None,
+        restore_deleted: bool = False,
         into: str | os.PathLike[str] | None = None,
         **narrowing: Unpack[Narrowing],
     ) -> Result:
@@ -79,7 +80,9 @@ class Replay:
             if files.listing(f"{folder}/{name}"):
                 raise Refused(f"{folder}/{name} is not empty. Rehearse into a new folder.")
         log = self._log()
-        draft = self._draft(request_of(start, end, **narrowing), log, replace=replace)
+        request = request_of(start, end, **narrowing)
+        replacing = replacements(replace or {}, self.job, request)
+        draft = self._draft(request, log, replacing).but(restore_deleted=restore_deleted)
 
         def plan(commands: "Commands") -> Receipt:
             receipt = commands.plan(draft)
@@ -101,19 +104,22 @@ class Replay:
         end: Where | None = None,
         *,
         replace: Mapping[str, str] | None = None,
+        restore_deleted: bool = False,
         run_id: str | None = None,
         wait: Wait = "30m",
         **narrowing: Unpack[Narrowing],
     ) -> Result:
         """Finishes any interrupted run; then plans and applies. A `run_id` fixes the range."""
         request, log = request_of(start, end, **narrowing), self._log()
+        replacing = replacements(replace or {}, self.job, request)
         with self._claim(wait) as claim:
             earlier = self._workspace.with_run_id(run_id) if run_id else None
             if earlier and earlier.status != "refused":
                 return self._result(self._apply(earlier.run, claim))
             if self._workspace.interrupted():
                 self._on_an_engine(lambda commands: commands.finish_interrupted(claim), log)
-            draft = self._draft(request, log, replace=replace, run_id=run_id, again=earlier)
+            draft = self._draft(request, log, replacing, run_id, again=earlier)
+            draft = draft.but(restore_deleted=restore_deleted)
 
             def run(commands: "Commands") -> Receipt:
                 # If the embedded engine gave up part of the way, Spark carries on from there.
@@ -124,14 +130,19 @@ class Replay:
 
     def verify(
         self,
-        start: Where = "earliest",
+        start: Where | None = None,
         end: Where | None = None,
         *,
         full: bool = False,
         **narrowing: Unpack[Narrowing],
     ) -> Result:
-        """Says whether the tables agree with the range. `full` also lists unexplained rows."""
-        request, log = request_of(start, end, full=full, **narrowing), self._log()
+        """Says whether the tables agree with the range. `full` also lists unexplained rows.
+
+        With no range and no narrowing, it is `full`.
+        """
+        request = request_of("earliest" if start is None else start, end, full=full, **narrowing)
+        full = full or (start is None and end is None and not request.narrowed)
+        log = self._log()
         draft = self._draft(request, log).but(action="verify", full=full)
         return self._result(*self._on_an_engine(lambda commands: commands.verify(draft), log))
 
@@ -193,13 +204,18 @@ class Replay:
         self,
         request: Request,
         log: Log,
-        replace: Mapping[str, str] | None = None,
+        replace: dict[str, str] | None = None,
         run_id: str | None = None,
         again: Receipt | None = None,
     ) -> Receipt:
-        replacing = replacements(replace or {}, self.job, request)
         fixed = again.fixed_range if again else drafts.resolved(self.job, request, log)
-        draft = drafts.over(fixed, self._described, run_id).but(request=request, replace=replacing)
+        if replace and not fixed.offsets:
+            raise Refused(
+                "--replace says that the range is the whole truth, but the range is empty, so every"
+                " row that matches would go. Check --from and --to with `relake range`."
+            )
+        draft = drafts.over(fixed, self._described, run_id)
+        draft = draft.but(request=request, replace=replace or {})
         if self.spark is None:
             _start_readers(self._described, fixed)
         return draft.but(run=again.run) if again else draft

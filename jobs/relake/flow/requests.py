@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from datetime import datetime
 from typing import TypedDict, Unpack
 
-from relake.model.errors import UsageError
+from relake.model.errors import Refused, UsageError
 from relake.model.job import Job
 from relake.model.range import Request
 from relake.model.sink import EventsSink, StateSink
@@ -49,15 +49,16 @@ def _spelled(position: Where) -> str:
 
 def replacements(given: Mapping[str, str | None], job: Job, request: Request) -> dict[str, str]:
     """Each sink to replace, with its SQL, or with "" for the rows that came from the range."""
-    for name, condition in given.items():
+    for name in given:
         if not isinstance(job.sinks.get(name), EventsSink | StateSink):
             known = [n for n, sink in job.sinks.items() if isinstance(sink, EventsSink | StateSink)]
             raise UsageError(
                 f"--replace {name}: name an events or state sink ({', '.join(known)})."
             )
-        if request.where and not condition:
-            raise UsageError(
-                f"--replace {name} with --where would remove the rows of every record that --where"
-                f' leaves out. Say which rows you mean: --replace {name}="SQL".'
-            )
+    if given and request.narrowed:
+        raise Refused(
+            "--replace says that the range is the whole truth, but --limit, --partitions, --where"
+            " and a replay of the quarantine leave records out, whose rows would go. Run it over a"
+            " whole range, and choose the rows with --replace SINK=SQL."
+        )
     return {name: (condition or "").strip() for name, condition in given.items()}
