@@ -74,6 +74,8 @@ class Check(Part):
     passed: bool
     expected: str
     observed: str
+    severity: Literal["critical", "warning", "info"] = "critical"
+    """Only a critical check's failure stops a run."""
 
 
 class TableState(Part):
@@ -276,4 +278,4 @@ class Receipt(Part):
 
     @property
     def failed_checks(self) -> list[Check]:
-        return [check for check in self.checks if not check.passed]
+        return [c for c in self.checks if not c.passed and c.severity == "critical"]

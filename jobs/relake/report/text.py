@@ -149,14 +149,16 @@ def _detail_lines(sink: SinkReceipt) -> Iterator[str]:
 def _checks(receipt: Receipt) -> str:
     if not receipt.checks:
         return ""
-    failed = receipt.failed_checks
+    failed, unmet = receipt.failed_checks, [c for c in receipt.checks if not c.passed]
     lines = [
-        f"Checks: {len(receipt.checks) - len(failed)} passed"
+        f"Checks: {len(receipt.checks) - len(unmet)} passed"
         + (f", {len(failed)} failed" if failed else "")
+        + (f", {len(unmet) - len(failed)} warned" if unmet != failed else "")
     ]
     lines += [
-        f"  FAILED {' '.join(filter(None, [c.sink, c.stage]))}: {c.name}."
+        f"  {'FAILED' if c in failed else c.severity.upper()}"
+        f" {' '.join(filter(None, [c.sink, c.stage]))}: {c.name}."
         f" Expected {c.expected}; observed {c.observed}"
-        for c in failed
+        for c in unmet
     ]
     return "\n".join(lines)
