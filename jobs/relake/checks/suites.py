@@ -3,6 +3,7 @@
 import json
 import logging
 import os
+import re
 import threading
 import warnings
 from collections.abc import Set
@@ -11,7 +12,7 @@ from typing import Any, Literal, cast
 
 from pyspark.sql import DataFrame
 
-from relake.model import sql, types
+from relake.model import types
 from relake.model.errors import Untrusted, UsageError
 from relake.model.receipt import Check
 from relake.systems import files
@@ -40,6 +41,11 @@ ON_NUMBERS = {
     "expect_column_max_to_be_between",
 }
 """These three are the trusted list's expectations."""
+ON_TWO_SOURCES = {
+    "expect_table_row_count_to_equal_other_table",
+    "expect_query_results_to_match_comparison",
+}
+SEVERITIES = ("critical", "warning", "info")
 
 _one_at_a_time = threading.RLock()
 
@@ -47,12 +53,30 @@ _one_at_a_time = threading.RLock()
 def read_suite(location: str) -> list[dict[str, Any]]:
     try:
         listed = json.loads(files.read_named_text(location, "expectation suite"))["expectations"]
-        return [{"type": each["type"], "kwargs": dict(each["kwargs"])} for each in listed]
+        suite = list(map(_expectation, listed))
     except (ValueError, KeyError, TypeError):
         raise UsageError(
             f"{location} is not a Great Expectations suite. Expected JSON such as"
             ' {"expectations": [{"type": "...", "kwargs": {...}}]}.'
         ) from None
+    for each in suite:
+        if each["type"] in ON_TWO_SOURCES:
+            raise UsageError(
+                f"{location}: {each['type']} needs a second data source, and a suite sees one set"
+                " of rows. Use unexpected_rows_expectation, whose query can join another table."
+            )
+        if each["severity"] not in SEVERITIES:
+            raise UsageError(
+                f"{location}: {each['type']} has the severity {each['severity']!r}. Use critical,"
+                " warning or info."
+            )
+    return suite
+
+
+def _expectation(written: dict[str, Any]) -> dict[str, Any]:
+    arguments = dict(written["kwargs"])
+    severity = arguments.pop("severity", None) or written.get("severity") or "critical"
+    return {"type": written["type"], "kwargs": arguments, "severity": str(severity).lower()}
 
 
 def require_trusted(location: str, columns: types.Struct) -> None:
@@ -83,6 +107,8 @@ def _library() -> Any:
         with deferred("scipy.stats", "scipy.sparse", "altair"):
             import great_expectations
 
+            from relake.checks import spark_metrics  # noqa: F401
+
         return great_expectations
 
 
@@ -108,12 +134,20 @@ def judge(
     for expectation, result in zip(suite, results, strict=True):
         arguments = dict(expectation["kwargs"])
         column = arguments.pop("column", None)
-        hidden = bool(masked & sql.names_in(str(column or expectation["kwargs"])))
+        hidden = _mentions(expectation["kwargs"], masked)
         name = expectation["type"] + (f"({column})" if column else "")
         expected = ", ".join(f"{key}={value}" for key, value in arguments.items()) or "every row"
         passed, observed = _verdict(result, hidden)
-        checks.append(check(name, passed, "(masked)" if hidden else expected, observed))
+        judged = check(name, passed, "(masked)" if hidden else expected, observed)
+        checks.append(judged.but(severity=expectation["severity"]))
     return checks
+
+
+def _mentions(arguments: dict[str, Any], masked: Set[str]) -> bool:
+    """A column may be named alone, in a list, in a row condition or in a query."""
+    written = json.dumps(list(arguments.values()), ensure_ascii=False).lower()
+    written = re.sub(r"\\[nrt]", " ", written)
+    return any(re.search(rf"(?<!\w){re.escape(name)}(?!\w)", written) for name in masked)
 
 
 def _validated(suite: list[dict[str, Any]], rows: DataFrame) -> list[Any]:
@@ -153,10 +187,17 @@ def _verdict(result: Any, hidden: bool) -> tuple[bool, str]:
     if failure:
         return False, "could not run" + ("" if hidden else f": {' '.join(failure.split())[:300]}")
     found = result.result
-    if "unexpected_count" in found:
-        observed = f"{found['unexpected_count']:,} of {found['element_count']:,} rows break it"
-        if found["element_count"] and found.get("missing_count") == found["element_count"]:
-            observed = f"all {found['element_count']:,} values are null, so none was tested"
+    rows, unexpected = found.get("element_count"), found.get("unexpected_count")
+    if rows and found.get("missing_count") == rows:
+        observed = f"all {rows:,} values are null, so none was tested"
+    elif rows is not None and unexpected is not None:
+        observed = f"{unexpected:,} of {rows:,} rows break it"
+    elif counts := [
+        f"{found[f'{which}_count']:,} {which}"
+        for which in ("unexpected", "missing")
+        if found.get(f"{which}_count") is not None
+    ]:
+        observed = f"distinct values: {', '.join(counts)}"
     else:
         observed = "(masked)" if hidden else str(found.get("observed_value", result.success))
     return bool(result.success), observed[:300]
