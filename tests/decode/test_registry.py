@@ -28,7 +28,9 @@ def test_a_registry_that_stumbles_is_asked_again_and_then_no_more(local):
     record = writer.avro(ORDER, {"id": 1})
     local.failures, local.asked = [503, 429], []
     assert Decoded(job_reading(writer, "avro", ID), record, record).column("id") == [1, 1]
-    assert local.asked == ["/schemas/ids/1"] * 3
+    assert local.asked == ["/schemas/ids/1"] * 3 + [
+        f"/subjects/{writer.topic}-value/versions/latest"
+    ]
 
 
 def test_an_id_that_the_registry_never_gave_is_the_records_fault(writer):

@@ -1,8 +1,10 @@
 """The schemas that a job leaves to its registry or its schema file."""
 
+from collections.abc import Sequence
+
 from relake.decode.codecs import reader_of
 from relake.decode.debezium import row_type
-from relake.decode.formats import registry_of
+from relake.decode.formats import key_subjects, registry_of, value_subjects
 from relake.decode.schema_files import schema_in
 from relake.decode.shapes import widest
 from relake.model import types
@@ -17,7 +19,7 @@ def described(job: Job) -> Source:
     if not source.fields.fields:
         source = source.but(fields=_value_type(job))
     if source.key_format and source.key_type is None:
-        subjects = [f"{topic}-key" for topic in source.topics]
+        subjects = key_subjects(source)
         kind = _type(job, source.key_format, source.key_schema_file, subjects, None, "key_schema")
         source = source.but(key_schema=kind)
     try:
@@ -29,8 +31,7 @@ def described(job: Job) -> Source:
 
 def _value_type(job: Job) -> types.Struct:
     source = job.source
-    named = source.registry and source.registry.subject
-    subjects = [named] if named else [f"{topic}-value" for topic in source.topics]
+    subjects = value_subjects(source)
     whole = _type(job, source.format, source.schema_file, subjects, source.message, "schema")
     kind = row_type(whole) if source.envelope == "debezium" else whole
     if not isinstance(kind, types.Struct):
@@ -42,7 +43,7 @@ def _value_type(job: Job) -> types.Struct:
 
 
 def _type(
-    job: Job, format: str, file: str | None, subjects: list[str], message: str | None, key: str
+    job: Job, format: str, file: str | None, subjects: Sequence[str], message: str | None, key: str
 ) -> types.Type:
     if file:
         kind = reader_of(schema_in(file, format, message), message).kind

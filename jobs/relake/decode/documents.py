@@ -1,6 +1,6 @@
 """The general way from records to columns: a codec reads each one, and an envelope opens it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import repeat
 from typing import Any, Protocol
@@ -51,9 +51,12 @@ class Documents:
     track_absent: bool = False
     added: tuple[str, ...] = ()
     """The envelope's own columns."""
+    defaults: Callable[[bytes, Headers | None], Mapping[str, Any]] | None = None
+    """The values of fields that a record's writer did not know of. They stay in `_absent`."""
 
     def parse(self, batch: Batch) -> Parsed:
         rows: list[Row] = [{}] * len(batch)
+        filled = rows.copy() if self.defaults else rows
         faults: Faults = {}
         ignored = []
         open_record = self.envelope.open
@@ -65,12 +68,15 @@ class Documents:
                 check_size(value)
                 if (row := open_record(key, value, headers)) is None:
                     ignored.append(at)
-                else:
-                    rows[at] = row
+                    continue
+                rows[at] = row
+                if self.defaults:
+                    lacking = self.defaults(value, headers)
+                    filled[at] = {**lacking, **row} if lacking else row
             except Unreadable as error:
                 faults[at] = error.fault
         columns: dict[str, Sequence[Any]] = {
-            field: list(map(dict.get, rows, repeat(field))) for field in self.fields + self.added
+            field: list(map(dict.get, filled, repeat(field))) for field in self.fields + self.added
         }
         if self.track_absent:
             columns[ABSENT] = [[field for field in self.fields if field not in row] for row in rows]

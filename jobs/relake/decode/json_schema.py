@@ -6,6 +6,7 @@ from typing import Any
 from relake.decode import connect, logical, shapes
 from relake.decode.codecs import Reader
 from relake.decode.json_text import parse_one
+from relake.decode.resolution import Reading
 from relake.decode.shapes import Shape
 from relake.model import types
 from relake.model.schemas import Written
@@ -20,7 +21,7 @@ FORMATS = {"date-time": types.TIMESTAMP, "date": logical.DATE}
 Trail = tuple[tuple[Written, str], ...]
 
 
-def reader(written: Written) -> Reader:
+def reader(written: Written, message: None, reading: Reading) -> Reader:
     shape = _referred("#", written, ())
     return Reader(shape.kind, lambda data: shape.plain(parse_one(data)))
 

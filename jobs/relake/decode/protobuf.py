@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable
+from contextlib import suppress
 from datetime import date, timedelta
 from decimal import Decimal
 from operator import attrgetter
@@ -15,6 +16,7 @@ from google.protobuf.unknown_fields import UnknownFieldSet
 from relake.decode import descriptors, logical, shapes
 from relake.decode.codecs import Message, Reader
 from relake.decode.fault import Unfit, Unreadable
+from relake.decode.resolution import ReaderField, Reading, Resolver
 from relake.decode.shapes import Shape, converted
 from relake.model import types
 from relake.model.schemas import Written
@@ -53,13 +55,22 @@ WELL_KNOWN = {
         shapes.ANY_DECIMAL, lambda m: logical.unscaled(m.value or b"\0", m.scale)
     ),
 }
-Known = dict[str, Shape]
 
 
-def reader(written: Written, message: Message = None) -> Reader:
+class Known:
+    """The messages met so far in a writer's schema, and the reader's versions of them."""
+
+    def __init__(self, reading: Reading) -> None:
+        self.shapes = dict(WELL_KNOWN)
+        self.resolver = Resolver(reading)
+        self.readers: Any = reading.schema and descriptors.file_of(reading.schema).pool
+
+
+def reader(written: Written, message: Message, reading: Reading) -> Reader:
     descriptor = _chosen(descriptors.file_of(written), message or (0,))
     parse = message_factory.GetMessageClass(descriptor).FromString
-    shape = _message(descriptor, dict(WELL_KNOWN))
+    known = Known(reading)
+    shape = _message(descriptor, known)
 
     def read(data: bytes) -> Any:
         try:
@@ -72,6 +83,12 @@ def reader(written: Written, message: Message = None) -> Reader:
         return shape.plain(parsed)
 
     return Reader(shape.kind, read)
+
+
+def record_name(written: Written) -> str | None:
+    """The first message's full name, which some producers take for the subject."""
+    messages = descriptors.file_of(written).message_types_by_name.values()
+    return next((message.full_name for message in messages), None)
 
 
 def _chosen(file: FileDescriptor, message: str | tuple[int, ...]) -> Any:
@@ -93,12 +110,37 @@ def _message(descriptor: Descriptor, known: Known) -> Shape:
     name = descriptor.full_name
     if descriptor.file.name == "google/protobuf/wrappers.proto":
         return Shape(_single(descriptor.fields[0], known).kind, attrgetter("value"))
-    if name not in known:
+    if name not in known.shapes:
         # Until it is complete, only the message itself can refer to it.
-        known[name] = Shape(None, lambda message: known[name].plain(message))
-        record = shapes.record({field.name: _field(field, known) for field in descriptor.fields})
-        known[name] = Shape(record.kind, _as_dict(descriptor, record))
-    return known[name]
+        known.shapes[name] = Shape(None, lambda message: known.shapes[name].plain(message))
+        fields = {field.name: _field(field, known) for field in descriptor.fields}
+        record = known.resolver.record(fields, _reader_fields(descriptor, known))
+        known.shapes[name] = Shape(record.kind, _as_dict(descriptor, record))
+    return known.shapes[name]
+
+
+def _reader_fields(written: Any, known: Known) -> list[ReaderField]:
+    """A field is known by its number, whatever each version calls it."""
+    try:
+        read = known.readers and known.readers.FindMessageTypeByName(written.full_name)
+    except KeyError:
+        read = None
+    if not read:
+        return []
+    fields = []
+    for field in read.fields:
+        old = written.fields_by_number.get(field.number)
+        if old is None or _family(old) != _family(field):
+            old = written.fields_by_name.get(field.name)
+        names = (field.name, old.name) if old else (field.name,)
+        fields.append(ReaderField(names, old and old.name))
+    return fields
+
+
+def _family(field: Any) -> tuple[bool, int]:
+    """A number that is used again for another type is another field."""
+    is_whole = field.cpp_type <= FieldDescriptor.CPPTYPE_UINT64
+    return field.is_repeated, FieldDescriptor.CPPTYPE_INT64 if is_whole else field.cpp_type
 
 
 def _as_dict(descriptor: Descriptor, record: Shape) -> Callable[[Any], dict[str, Any]]:
@@ -112,14 +154,12 @@ def _as_dict(descriptor: Descriptor, record: Shape) -> Callable[[Any], dict[str,
         for name in optional:
             if not message.HasField(name):
                 del fields[name]
-        if convert:
-            convert(fields)
         # The parser sets aside what does not fit a field, and would leave a zero in its place.
         strays: Any = UnknownFieldSet(message)
         for stray in strays or ():
             if stray.field_number in names:
                 fields[names[stray.field_number]] = Unfit("it was written as another type")
-        return fields
+        return convert(fields) if convert else fields
 
     return as_dict
 
@@ -143,7 +183,11 @@ def _single(field: FieldDescriptor, known: Known) -> Shape:
     if field.message_type:
         return _message(field.message_type, known)
     if field.enum_type:
-        names = {value.number: value.name for value in reversed(field.enum_type.values)}
+        values = list(field.enum_type.values)
+        if known.readers:
+            with suppress(KeyError):
+                values[:0] = known.readers.FindEnumTypeByName(field.enum_type.full_name).values
+        names = {value.number: value.name for value in reversed(values)}
         return Shape(types.STRING, lambda number: names.get(number, number))
     return Shape(types.BINARY if field.type == field.TYPE_BYTES else SCALARS[field.cpp_type])
 

@@ -43,7 +43,7 @@ def record(fields: Mapping[str, Shape]) -> Shape:
     def convert(value: Any) -> Any:
         if type(value) is dict:
             for name, convert_field in converts:
-                if (field := value.get(name)) is not None:
+                if (field := value.get(name)) is not None and type(field) is not Unfit:
                     value[name] = convert_field(field)
         return value
 

@@ -1,14 +1,16 @@
 """Writers' schemas, and the registry that keeps them."""
 
+import uuid
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal, Self
 from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, SecretStr, model_validator
 
-from relake.model.values import Frozen, Location, Text
+from relake.model.values import Frozen, Location, OneOrMore, Text
 
 Encoding = Literal["json", "avro", "protobuf"]
+SchemaId = int | uuid.UUID
 
 
 @dataclass(frozen=True)
@@ -47,7 +49,9 @@ class RegistrySettings(Frozen):
     certificate_file: Location | None = None
     """For mutual TLS: a PEM file with the client's certificate and its key."""
     subject: Text | None = None
-    """Whose latest version stands for an omitted `schema`. By default `<topic>-value`."""
+    """Whose latest version is the reader's schema. By default `<topic>-value`."""
+    ignore_rules: OneOrMore[Text] = ()
+    """Data contract rules, by name, that change nothing that this job reads."""
 
     @model_validator(mode="before")
     @classmethod
