@@ -208,7 +208,8 @@ def test_a_protobuf_field_is_known_by_its_number(local, tmp_path_factory):
 
     events = Decoded(job_reading(writer, "protobuf"), *records).events
 
-    assert events == [{"full_name": "Ann", "line": {"count": 2}, "points": None, "note": None}] * 2
+    renamed = {"full_name": "Ann", "line": {"count": 2}, "note": None}
+    assert events == [renamed | {"points": None}, renamed | {"points": 0}]
 
 
 def rules(group="domainRules", **rule):
