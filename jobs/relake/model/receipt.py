@@ -170,6 +170,8 @@ class SinkReceipt(Part):
     """Unexplained rows that may be older than the oldest record kept."""
     kept: int = 0
     """For an undo: keys that another writer has changed since, and that were left alone."""
+    indistinct: int = 0
+    """For an undo: keys taken back that another writer may have written too, with equal values."""
     changed_columns: dict[str, int] = {}
     timeline: tuple[int, ...] = ()
     """For each slot of the run's timeline, the keys that differed and whose winner lies in it."""

@@ -55,6 +55,13 @@ def notes(receipt: Receipt) -> Iterator[str]:
     if receipt.looked_outside:
         outside = counted(receipt.looked_outside, "offset")
         yield f"{outside} outside the range settled what the tables could not."
+    for name, sink in receipt.sinks.items():
+        if sink.indistinct:
+            yield (
+                f"another writer may have rewritten rows of {name} since the run. Where it wrote"
+                " equal values, its rows cannot be told apart from the run's, and go with them: up"
+                f" to {counted(sink.indistinct, 'key')}. Replaying its range brings them back."
+            )
     rewritten = [name for name, sink in receipt.sinks.items() if sink.effect.removes]
     if rewritten and receipt.status == "planned":
         yield (
