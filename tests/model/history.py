@@ -196,7 +196,8 @@ class History:
         if not any(run.wrote for run in self.lake.runs):
             return
         self._told("undo")
-        result, kept = self.job.undo(execute=True), self.lake.undo()
+        newest = [each.run for each in self.job.runs() if _stands(each.receipt)][-1]
+        result, kept = self.job.undo(newest, execute=True), self.lake.undo()
 
         self.tables_agree()
         for name, count in kept.items():
@@ -249,6 +250,10 @@ class History:
 
     def _damage(self, name):
         return {"wrong value": DAMAGE["wrong value"]} if name == "events" else DAMAGE
+
+
+def _stands(receipt):
+    return receipt.status == "applied" and receipt.wrote
 
 
 def _shown(values, position):

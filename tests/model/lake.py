@@ -88,7 +88,7 @@ class Lake:
         for name, table in self.tables.items():
             table.deletes = run.deletes_before[name]
             if name == "totals":
-                _follow(table, events_before, self.tables["events"].rows)
+                _follow(table, run, events_before, self.tables["events"].rows)
                 continue
             kept[name] = 0
             for key, (before, after) in run.changes[name].items():
@@ -223,16 +223,26 @@ def _total(name, table, key, old, new, counts):
     _settle(table, key, row, total if new else None, counts, behind=explained)
 
 
-def _follow(table, events_before, events_now):
-    """An undo moves the totals by what it changed in their events."""
-    changes = _changes(events_before, events_now).values()
-    removed, added = (by("k", (row for pair in changes for row in pair[side])) for side in (0, 1))
-    for key in {*removed, *added}:
-        stored = _survivor(table.of(key), None, None) or _sum(key, [])
-        plus, minus = _sum(key, added.get(key, [])), _sum(key, removed.get(key, []))
-        sums = {column: stored[column] + plus[column] - minus[column] for column in SUMS}
-        stays = key in _placed(events_now, []) or any(sums.values())
-        table.put(key, [Row({"k": key, **sums})] * stays)
+def _follow(table, run, events_before, events_now):
+    """A total that the run moved by just its events follows them. Any other is like any row."""
+
+    def by_key(changes):
+        pairs = changes.values()
+        return [by("k", (row for pair in pairs for row in pair[side])) for side in (0, 1)]
+
+    def moved(key, rows, sides):
+        stored = _survivor(rows, None, None) or _sum(key, [])
+        minus, plus = (_sum(key, side.get(key, [])) for side in sides)
+        return {column: stored[column] + plus[column] - minus[column] for column in SUMS}
+
+    done, undone = by_key(run.changes["events"]), by_key(_changes(events_before, events_now))
+    for key, (before, after) in run.changes["totals"].items():
+        if moved(key, before, done) == moved(key, after, ({}, {})):
+            sums = moved(key, table.of(key), undone)
+            stays = key in _placed(events_now, []) or any(sums.values())
+            table.put(key, [Row({"k": key, **sums})] * stays)
+        elif _same(table.of(key), after):
+            table.put(key, before)
 
 
 def _sum(key, events):

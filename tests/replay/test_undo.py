@@ -70,6 +70,6 @@ def test_only_the_newest_change_can_be_undone(embedded_lab):
 
     with pytest.raises(Refused, match=f"That is {second}"):
         job.undo(first, execute=True)
-    for _ in range(2):
-        job.undo(execute=True)
+    for run in (second, first):
+        job.undo(run, execute=True)
     assert lab.rows("s") == []

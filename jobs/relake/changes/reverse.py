@@ -1,5 +1,7 @@
 """A change set backwards, for the keys that nobody has touched since."""
 
+from dataclasses import dataclass
+
 from pyspark.sql import DataFrame
 
 from relake.changes import hashing, names
@@ -14,20 +16,32 @@ from relake.systems.shelf import Shelf
 from relake.systems.tables.table import COPIES
 
 
-def reversed_changes(
-    done: ChangeSet, proven: list[str], target: Target, shelf: Shelf
-) -> tuple[ChangeSet, int]:
-    """The changes that take `done` back, and how many keys it has to leave alone."""
-    layout, keys = target.layout, names.keys(target.layout)
-    twins = names.twins(layout)
-    now = shelf.save("held", frames.having(target.rows(), done.keys), twins=twins).rows
-    # A column that was added since was null when the run left its rows.
-    left = frames.like(now, done.after)
-    watched = [*proven, *(c for c in layout.columns.fields if c not in done.layout.columns.fields)]
-    touched = shelf.save("touched", _differing_keys(left, now, watched, layout))
+@dataclass(frozen=True)
+class Reversal:
+    """What taking a saved change set back would do to each of its keys."""
 
-    before = save_side(BEFORE, [frames.lacking(now, touched.rows)], layout, shelf, twins)
-    restored = frames.like(now, frames.lacking(done.before, touched.rows))
+    done: ChangeSet
+    held: DataFrame
+    """The rows that the table has for them now."""
+    restored: DataFrame
+    """The rows that they get."""
+    kept: DataFrame
+    """The keys that are left alone."""
+
+
+def reversal(done: ChangeSet, target: Target, shelf: Shelf) -> Reversal:
+    """Each key gets its old rows, unless it is no longer as the run left it."""
+    layout = target.layout
+    now = frames.having(target.rows(), done.keys)
+    held = shelf.save("held", now, twins=names.twins(layout)).rows
+    touched = differing_keys(frames.like(held, done.after), held, done.layout, layout)
+    return Reversal(done, held, frames.like(held, done.before), shelf.save("touched", touched).rows)
+
+
+def reversed_changes(back: Reversal, layout: Layout, shelf: Shelf) -> ChangeSet:
+    done, keys, twins = back.done, names.keys(layout), names.twins(layout)
+    before = save_side(BEFORE, [frames.lacking(back.held, back.kept)], layout, shelf, twins)
+    restored = frames.lacking(back.restored, back.kept)
     rewritten = done.decided.where(f"{WRITES} and {CHANGED} is not null")
     what_changed = frames.grouped(rewritten, keys, {CHANGED: f"first({CHANGED})"})
     present = frames.grouped(before.rows, keys, {"_rl_present": "count(*)"})
@@ -44,13 +58,13 @@ def reversed_changes(
         frames.stacked(returning, leaving), flags | {COPIES: "cast(null as long)"}
     )
     saved = save_side(DECIDED, [decided], layout, shelf, twins)
-    return ChangeSet.of(before, saved, layout, shelf), touched.count
+    return ChangeSet.of(before, saved, layout, shelf)
 
 
-def _differing_keys(
-    one: DataFrame, other: DataFrame, columns: list[str], layout: Layout
-) -> DataFrame:
+def differing_keys(one: DataFrame, other: DataFrame, was: Layout, layout: Layout) -> DataFrame:
     keys = names.keys(layout)
+    # A column that was added since was null when the run left its rows.
+    columns = [*was.proven, *(c for c in layout.columns.fields if c not in was.columns.fields)]
     content = f"cast({hashing.row_hash(layout.columns, columns)} as decimal(38,0))"
     signed = [
         frames.select(

@@ -76,7 +76,8 @@ def as_error(fault: BaseException) -> RelakeError:
 def document_of(error: RelakeError) -> dict[str, Any]:
     receipt = error.receipt.model_dump(mode="json") if error.receipt else {}
     fault = {"kind": error.kind, "exit_code": error.exit_code, "message": str(error)}
-    return {**receipt, "error": fault}
+    resumed = {"resumed": list(error.resumed)} if error.resumed else {}
+    return {**receipt, **resumed, "error": fault}
 
 
 def _report(error: RelakeError, as_json: bool) -> int:

@@ -136,12 +136,16 @@ def apply(job: "Replay", run: str, wait: timedelta) -> "Result":
 @click.command()
 @options.together(job_file, a_range(), replace, restore_deleted)
 @click.option(
-    "--run-id", metavar="TEXT", help="The same id means the same offsets, so a retry is safe."
+    "--run-id",
+    metavar="TEXT",
+    help="The same id means the same offsets, so a retry is safe. Another range is refused.",
 )
 @options.together(wait, engine)
 @reported
 def run(job: "Replay", **request: Any) -> "Result":
-    """Finish any interrupted run; then plan and apply.
+    """Plan and apply.
+
+    It first finishes an interrupted run that has written a sink, or that was this same command.
 
     \b
     Examples:

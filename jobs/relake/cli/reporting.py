@@ -93,6 +93,7 @@ def reported(command: Callable[..., "Result"]) -> Callable[..., int]:
             job = load(job_file, engine=engine, memory=memory)
             name = job.job.name
             result = command(job, **given)
+            finished = [result, *map(job.show, result.receipt.resumed)]
         except (Exception, KeyboardInterrupt) as fault:
             error = output.as_error(fault)
             error.job_file = job_file
@@ -101,7 +102,7 @@ def reported(command: Callable[..., "Result"]) -> Callable[..., int]:
             except RelakeError as unsaved:
                 progress.notices.warning("%s", unsaved)
             raise error from None
-        left_unsure = result.status == "applied" and result.receipt.unsure
+        left_unsure = any(each.status == "applied" and each.receipt.unsure for each in finished)
         exit_code = EXIT_DIFFERS if result.status == "differs" or left_unsure else 0
         try:
             save(result.to_dict(), exit_code, result.receipt)

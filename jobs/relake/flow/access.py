@@ -8,7 +8,7 @@ from functools import cached_property
 import platformdirs
 from pydantic import SecretStr
 
-from relake.flow.jobs import read_job
+from relake.flow.jobs import read_job, refuse_another_jobs_workspace
 from relake.model.errors import UsageError
 from relake.model.job import Job
 from relake.model.source import INCLUDE
@@ -49,6 +49,7 @@ class Access:
     @cached_property
     def workspace(self) -> Workspace:
         if self.job:
+            refuse_another_jobs_workspace(self.job)
             return Workspace(self.job.workspace)
         return Workspace(located(self.workspace_root or platformdirs.user_data_dir("relake"), "."))
 

@@ -5,13 +5,16 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 
 from relake.changes.target import Target
-from relake.flow import freshness, intake, undo
+from relake.flow import digests, freshness, intake, undo
 from relake.flow.admission import admit
 from relake.flow.apply import Applier
-from relake.flow.commits import refuse_while_unproven
+from relake.flow.commits import refuse_forgotten_commit, refuse_while_unproven
+from relake.flow.jobs import refuse_another_jobs_run
+from relake.flow.ownership import refuse_unnamed_table, relocated
 from relake.flow.plan import plan, replan
 from relake.flow.publish import check_publishing, publish
 from relake.flow.run import Run, marker
+from relake.flow.stopping import abandoned
 from relake.model.errors import Refused, RelakeError, Untrusted
 from relake.model.job import Job
 from relake.model.receipt import Receipt, Status
@@ -33,7 +36,10 @@ class Commands:
     engine_reason: str
 
     def plan(self, draft: Receipt) -> Receipt:
-        run, draft = self._run(draft), self._here(draft).but(follows=self._workspace.sequence())
+        run, draft = (
+            self._run(draft),
+            self._here(draft).but(follows=freshness.settled(self._workspace)),
+        )
         try:
             receipt = plan(run, draft)
             check_publishing(run, receipt)
@@ -71,23 +77,50 @@ class Commands:
             raise
         return receipt.but(status=_finding(receipt)), run.shelf
 
-    def finish_interrupted(self, claim: Claim) -> Receipt | None:
-        unfinished = self._workspace.interrupted()
-        return unfinished and self.apply(unfinished, claim)
+    def run(self, draft: Receipt, claim: Claim) -> Receipt:
+        # If the embedded engine gave up part of the way, Spark carries on from there.
+        if begun := self._workspace.interrupted():
+            return self.apply(begun, claim)
+        return self.apply(self.plan(draft), claim, just_planned=True)
+
+    def resume(self, named: str, claim: Claim, is_own: bool) -> bool:
+        """Finishes an interrupted run, or says that it has set it aside.
+
+        One that wrote nothing may have been stopped on purpose, so it needs its own command.
+        """
+        receipt = self._workspace.find(named)
+        run = self._run(receipt)
+        is_wanted = is_own and (
+            receipt.action == "undo" or not freshness.is_edited(self.job, receipt)
+        )
+        if not is_wanted and (aside := abandoned(run, relocated(run, receipt))):
+            claim.confirm()
+            # Its plan was for the tables that it names, wherever the job's own are now.
+            sinks = {n: sink.but(table=receipt.sinks[n].table) for n, sink in aside.sinks.items()}
+            self._workspace.save(aside.but(sinks=sinks))
+            return False
+        self.apply(receipt, claim)
+        return True
 
     def apply(self, receipt: Receipt, claim: Claim, just_planned: bool = False) -> Receipt:
         is_undo = receipt.action == "undo"
         run, began, diff_first = self._run(receipt), datetime.now(UTC), False
         if not just_planned:
             logs.announce(receipt)
+            refuse_another_jobs_run(self.job, receipt)
             admit(self.job, self.engine)
+            receipt = relocated(run, receipt) if receipt.sequence else receipt
+            for name in receipt.sinks if is_undo else ():
+                refuse_unnamed_table(self.job, receipt, name)
             diff_first = not is_undo and freshness.is_outdated(run, receipt)
+            if not is_undo:
+                refuse_forgotten_commit(run, receipt)
         if not (is_undo or receipt.sequence):
             refuse_while_unproven(run)
         if not (just_planned or receipt.sequence):
             freshness.refuse_damaged_rows(run, receipt)
             check_publishing(run, receipt)
-        applier = Applier(run, self._here(receipt), claim, undo.plan_undo if is_undo else replan)
+        applier = Applier(run, self._here(receipt), claim, undo.plan_undo if is_undo else _again)
         receipt = applier.apply(diff_first)
         publish(run, receipt, claim)
         seconds = receipt.seconds + (datetime.now(UTC) - began).total_seconds()
@@ -105,11 +138,11 @@ class Commands:
 
     def undo(self, draft: Receipt, named: str, claim: Claim | None) -> tuple[Receipt, Shelf]:
         """With no claim, only a preview."""
-        unfinished = self._workspace.interrupted()
-        if claim and unfinished and unfinished.action == "undo":
-            return self.apply(unfinished, claim), self._run(unfinished).shelf
+        # If the embedded engine gave up part of the way, Spark carries on from there.
+        if claim and (begun := self._workspace.interrupted()) and begun.run == draft.run:
+            return self.apply(begun, claim), self._run(begun).shelf
         run = self._run(draft, scratch=claim is None)
-        draft = self._here(draft).but(undoes=undo.runs_to_undo(run, named))
+        draft = self._here(draft).but(undoes=undo.runs_to_undo(run, named, claim is not None))
         if not draft.undoes:
             return draft.but(status="undone"), run.shelf
         receipt = timed(undo.plan_undo(run, draft))
@@ -134,6 +167,11 @@ class Commands:
         is_private = scratch and self.engine.on_this_machine
         root = files.scratch_folder() if is_private else self.job.workspace
         return Run(self.job, self.engine, self.log, Shelf(self.engine, root, f"runs/{receipt.run}"))
+
+
+def _again(run: Run, receipt: Receipt) -> Receipt:
+    follows, digest = freshness.settled(run.workspace), digests.writing(run.job)
+    return replan(run, receipt).but(follows=follows, writing_digest=digest)
 
 
 def _finding(verified: Receipt) -> Status:

@@ -2,6 +2,8 @@
 
 from datetime import UTC, datetime
 
+from relake.flow import digests
+from relake.flow.jobs import refuse_another_jobs_workspace
 from relake.model.job import Job
 from relake.model.range import Range, Request
 from relake.model.receipt import Receipt
@@ -11,6 +13,7 @@ from relake.systems.workspace import Workspace, new_run
 
 
 def resolved(job: Job, request: Request, log: Log) -> Range:
+    refuse_another_jobs_workspace(job)
     source = job.source
     setting = Setting(
         topics=source.topics, timezone=job.timezone, late=source.late, consumer=source.consumer
@@ -28,8 +31,8 @@ def blank(job: Job, run_id: str | None = None) -> Receipt:
         engine="",
         engine_reason="",
         started=now,
-        reading_digest=job.reading_digest,
-        writing_digest=job.writing_digest,
+        reading_digest=digests.reading(job),
+        writing_digest=digests.writing(job),
     )
 
 

@@ -2,23 +2,32 @@
 
 from relake.changes import merge
 from relake.changes.target import Target
+from relake.flow import digests
 from relake.flow.run import Run
 from relake.model import types
 from relake.model.errors import Refused, Unfinished
 from relake.model.job import Job
 from relake.model.receipt import Receipt, SinkReceipt
 from relake.systems.tables.table import Snapshot
+from relake.systems.workspace import Workspace
 
 
 def is_outdated(run: Run, receipt: Receipt) -> bool:
     """Whether anything has moved since the plan, so that every check must be made again."""
-    _refuse_another_job(run.job, receipt)
-    if receipt.writing_digest != run.job.writing_digest:
-        return True
-    if not receipt.sequence and receipt.follows != run.workspace.sequence():
+    _refuse_an_edited_job(run.job, receipt)
+    if not digests.writes_the_same(run.job, receipt) or receipt.follows != settled(run.workspace):
         return True
     unwritten = (sink for sink in receipt.sinks.values() if sink.after is None)
     return not all(_is_as_planned(s, run.engine.table(s.table).snapshot()) for s in unwritten)
+
+
+def settled(workspace: Workspace) -> int:
+    """The sequence number that a plan follows. An interrupted run has yet to move the memory."""
+    return next((e.sequence for e in workspace.history() if e.status != "interrupted"), 0)
+
+
+def is_edited(job: Job, receipt: Receipt) -> bool:
+    return _is_another(job, receipt) or not digests.writes_the_same(job, receipt)
 
 
 def fits(run: Run, sink: SinkReceipt, target: Target) -> bool:
@@ -47,14 +56,20 @@ def _is_as_planned(sink: SinkReceipt, snapshot: Snapshot | None) -> bool:
     return now == (sink.before.version, sink.table_id)
 
 
-def _refuse_another_job(job: Job, receipt: Receipt) -> None:
-    """A run that has begun to write must be finished, so it bears with edits to its sinks."""
+def _is_another(job: Job, receipt: Receipt) -> bool:
     planned, now = ({n: s.table for n, s in each.sinks.items()} for each in (receipt, job))
-    is_another = receipt.reading_digest != job.reading_digest or planned != now
-    if receipt.sequence and is_another:
+    return planned != now or not digests.reads_the_same(job, receipt)
+
+
+def _refuse_an_edited_job(job: Job, receipt: Receipt) -> None:
+    """A run that has begun to write must be finished, so it bears with edits to its sinks."""
+    if receipt.sequence and _is_another(job, receipt):
         raise Unfinished(
             f"Run {receipt.run} was interrupted, and the job's source or sinks have been edited"
             " since. Put them back to finish it, or take it back with `relake undo`."
         )
-    if not receipt.sequence and (is_another or receipt.writing_digest != job.writing_digest):
-        raise Refused(f"The job file was edited after run {receipt.run} was planned. Plan again.")
+    if not receipt.sequence and is_edited(job, receipt):
+        raise Refused(
+            f"The job file, or a schema, suite or transform that it names, was edited after run"
+            f" {receipt.run} was planned. Plan again."
+        )

@@ -129,7 +129,6 @@ def _plan_sinks(
         sinks={name: done.get(name) or planned[name].sink for name in bindings},
         checks=(*kept, *(check for each in planned.values() for check in each.checks)),
         looked_outside=receipt.looked_outside + outside.offsets_read,
-        writing_digest=run.job.writing_digest,
     )
     if receipt.action == "verify":
         return receipt

@@ -53,7 +53,7 @@ class Publisher:
         if not self._receipt.records.quarantined:
             return
         topic, arrived = self._topic, set[str]()
-        began = self._run.workspace.path(self._run.shelf.name_of("publishing.json"))
+        began = _began(self._run)
         claim.confirm()
         if files.exists(began):
             time.sleep(SETTLE_SECONDS)
@@ -80,6 +80,14 @@ class Publisher:
             headers = [*entry.as_dead_letter, (COPY_OF, place.encode())]
             partition = topic.partition_for(entry.key, entry.source.number)
             yield place, (topic.topic, partition, entry.key, entry.value, headers)
+
+
+def has_begun_publishing(run: Run) -> bool:
+    return files.exists(_began(run))
+
+
+def _began(run: Run) -> str:
+    return run.workspace.path(run.shelf.name_of("publishing.json"))
 
 
 def check_publishing(run: Run, receipt: Receipt) -> Publisher | None:

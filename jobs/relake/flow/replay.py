@@ -2,14 +2,19 @@
 
 import os
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import timedelta
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, TypeVar, Unpack
 
-from relake.flow import drafts
-from relake.flow.jobs import read_job, refuse_local_workspace, with_schema
+from relake.flow import drafts, retries
+from relake.flow.jobs import (
+    read_job,
+    refuse_another_jobs_workspace,
+    refuse_local_workspace,
+    with_schema,
+)
 from relake.flow.requests import Narrowing, Where, replacements, request_of
 from relake.flow.result import Result
 from relake.model.errors import Refused, Unfinished, UsageError
@@ -96,7 +101,10 @@ class Replay:
         """Applies a planned run, or finishes an interrupted one."""
         run = self._workspace.find(run).run
         with self._claim(wait) as claim:
-            return self._result(self._apply(run, claim))
+            if self._is_applied(run):
+                return self.show(run)
+            with self._resuming(claim, lambda each: each.run == run) as resumed:
+                return self._result(self._apply(run, claim, resumed))
 
     def run(
         self,
@@ -109,24 +117,30 @@ class Replay:
         wait: Wait = "30m",
         **narrowing: Unpack[Narrowing],
     ) -> Result:
-        """Finishes any interrupted run; then plans and applies. A `run_id` fixes the range."""
+        """Finishes a run that was interrupted as it wrote; then plans and applies.
+
+        A `run_id` fixes the range.
+        """
         request, log = request_of(start, end, **narrowing), self._log()
         replacing = replacements(replace or {}, self.job, request)
+
+        def is_own(each: Receipt) -> bool:
+            if run_id or each.run_id:
+                return each.run_id == run_id
+            return retries.is_same_command(each, request, replacing)
+
         with self._claim(wait) as claim:
-            earlier = self._workspace.with_run_id(run_id) if run_id else None
-            if earlier and earlier.status != "refused":
-                return self._result(self._apply(earlier.run, claim))
-            if self._workspace.interrupted():
-                self._on_an_engine(lambda commands: commands.finish_interrupted(claim), log)
-            draft = self._draft(request, log, replacing, run_id, again=earlier)
-            draft = draft.but(restore_deleted=restore_deleted)
-
-            def run(commands: "Commands") -> Receipt:
-                # If the embedded engine gave up part of the way, Spark carries on from there.
-                resumed = commands.finish_interrupted(claim)
-                return resumed or commands.apply(commands.plan(draft), claim, just_planned=True)
-
-            return self._result(self._on_an_engine(run, log))
+            if earlier := self._workspace.with_run_id(run_id) if run_id else None:
+                resolve = partial(drafts.resolved, self.job, request, log)
+                retries.refuse_another_range(earlier, request, replacing, resolve)
+                if earlier.status != "refused" and self._is_applied(earlier.run):
+                    return self._result(earlier)
+            with self._resuming(claim, is_own) as resumed:
+                if earlier and not self._needs_a_new_plan(earlier.run):
+                    return self._result(self._apply(earlier.run, claim, resumed))
+                draft = self._draft(request, log, replacing, run_id, again=earlier)
+                draft = draft.but(restore_deleted=restore_deleted, resumed=resumed)
+                return self._result(self._on_an_engine(lambda c: c.run(draft, claim), log))
 
     def verify(
         self,
@@ -148,11 +162,21 @@ class Replay:
 
     def undo(self, run: str = "last", *, execute: bool = False, wait: Wait = "30m") -> Result:
         """Takes back the newest run that changed something. Only a preview unless `execute`."""
-        draft = drafts.blank(self._described).but(action="undo")
-        with self._claim(wait) if execute else nullcontext() as claim:
-            return self._result(
-                *self._on_an_engine(lambda c: c.undo(draft, run, claim), self._log())
-            )
+        draft, log = drafts.blank(self._described).but(action="undo"), self._log()
+        if not execute:
+            refuse_another_jobs_workspace(self.job)
+            return self._result(*self._on_an_engine(lambda c: c.undo(draft, run, None), log))
+
+        def is_own(each: Receipt) -> bool:
+            return run in ("last", each.run, *each.undoes[-1:])
+
+        with self._claim(wait) as claim:
+            unfinished = self._workspace.interrupted()
+            with self._resuming(claim, is_own, undos_only=True) as resumed:
+                if unfinished and unfinished.action == "undo" and is_own(unfinished):
+                    return self.show(unfinished.run)
+                draft = draft.but(resumed=resumed)
+                return self._result(*self._on_an_engine(lambda c: c.undo(draft, run, claim), log))
 
     def explain(
         self,
@@ -181,24 +205,56 @@ class Replay:
     def show(self, run: str = "last") -> Result:
         return self._result(self._workspace.find(run))
 
-    def _apply(self, run: str, claim: "Claim") -> Receipt:
+    @contextmanager
+    def _resuming(
+        self, claim: "Claim", is_own: Callable[[Receipt], bool], undos_only: bool = False
+    ) -> Iterator[tuple[str, ...]]:
+        """Finishes or sets aside each interrupted run, and gives those that it finished."""
+        finished: list[str] = []
+
+        def resume(each: Receipt) -> bool:
+            return self._on_an_engine(
+                lambda commands: commands.resume(each.run, claim, is_own(each)), self._log()
+            )
+
+        with retries.reporting(finished):
+            while (each := self._workspace.interrupted()) and (each.undoes or not undos_only):
+                if resume(each):
+                    finished.append(each.run)
+            yield tuple(finished)
+
+    def _is_applied(self, run: str) -> bool:
+        """Raises for a run that never can be."""
         receipt = self._workspace.find(run)
         if receipt.status == "unproven":
             raise Unfinished(
                 f"Run {run} is unproven, and is never resumed. {receipt.problem}", receipt
             )
         if receipt.status == "applied" or (receipt.action, receipt.status) == ("undo", "undone"):
-            return receipt
+            return True
         if receipt.status not in ("planned", "interrupted"):
             raise Refused(
                 f"Run {run} is {receipt.status}, so it cannot be applied. Start a new run."
             )
+        return False
 
-        def apply(commands: "Commands") -> Receipt:
-            resumed = commands.finish_interrupted(claim)
-            return resumed if resumed and resumed.run == run else commands.apply(receipt, claim)
+    def _needs_a_new_plan(self, run: str) -> bool:
+        from relake.flow.freshness import is_edited
 
-        return self._on_an_engine(apply, self._log())
+        receipt = self._workspace.find(run)
+        is_outdated = receipt.status == "planned" and is_edited(self._described, receipt)
+        return is_outdated or receipt.status == "refused"
+
+    def _apply(self, run: str, claim: "Claim", resumed: tuple[str, ...]) -> Receipt:
+        others = tuple(each for each in resumed if each != run)
+
+        def saved() -> Receipt:
+            receipt = self._workspace.find(run)
+            return receipt.but(resumed=tuple(dict.fromkeys((*receipt.resumed, *others))))
+
+        if self._is_applied(run):
+            return saved()
+        return self._on_an_engine(lambda commands: commands.apply(saved(), claim), self._log())
 
     def _draft(
         self,
@@ -252,6 +308,7 @@ class Replay:
         refuse_local_workspace(self.job)
         files.make_folder(self.job.workspace)
         with claimed(self._workspace.path("claims"), duration(wait)) as claim, traced(self.job):
+            refuse_another_jobs_workspace(self.job)
             yield claim
 
     def _log(self) -> Log:

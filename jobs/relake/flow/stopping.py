@@ -2,7 +2,8 @@
 
 from contextlib import suppress
 
-from relake.flow.commits import was_written
+from relake.flow.commits import is_rolled_back, own_commit, was_written
+from relake.flow.publish import has_begun_publishing
 from relake.flow.run import Run
 from relake.model.errors import PassingTrouble, RelakeError, Unfinished
 from relake.model.receipt import Receipt
@@ -25,6 +26,27 @@ def stopped(run: Run, receipt: Receipt, claim: Claim, error: BaseException) -> R
         claim.confirm()
         run.workspace.save(shown if resumable else known.receipt)
     return known
+
+
+def abandoned(run: Run, receipt: Receipt) -> Receipt | None:
+    """An interrupted run, out of the job's history. None if it has had an effect that stands."""
+    written = [name for name in receipt.sinks if was_written(run, receipt, name)]
+    if has_begun_publishing(run) or not all(_is_restored(run, receipt, name) for name in written):
+        return None
+    sinks = {name: sink.but(after=None) for name, sink in receipt.sinks.items()}
+    if written:
+        problem = "It was interrupted, and a RESTORE has taken back what it wrote."
+    else:
+        problem = "It was interrupted before it wrote anything, and a later command set it aside."
+    # A plan can be applied at any time, since it is diffed again. An undo has to be the newest.
+    status = "planned" if receipt.action == "run" and not written else "refused"
+    return receipt.but(status=status, problem=problem, sequence=0, sinks=sinks)
+
+
+def _is_restored(run: Run, receipt: Receipt, name: str) -> bool:
+    table = run.engine.table(receipt.sinks[name].table)
+    commit = own_commit(table, receipt, name)
+    return commit is not None and is_rolled_back(commit, table)
 
 
 def _known(error: BaseException) -> RelakeError:

@@ -20,6 +20,8 @@ class RelakeError(Exception):
         self.receipt = receipt
         self.job_file = "JOB"
         """As the user typed it, for the next command."""
+        self.resumed: tuple[str, ...] = ()
+        """The interrupted runs that the command finished before it failed."""
 
 
 class UsageError(RelakeError):

@@ -1,6 +1,5 @@
 """A job: one source, and the tables that it feeds."""
 
-import hashlib
 from datetime import timedelta
 from typing import Annotated, Any, Literal, Self
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
@@ -100,20 +99,3 @@ class Job(Frozen):
     def has_suites(self) -> bool:
         suites = [sink.expectations for sink in self.sinks.values()]
         return bool(self.source.expectations) or any(each.before or each.after for each in suites)
-
-    @property
-    def reading_digest(self) -> str:
-        """Changes when the same records would become other events."""
-        connection = {"kafka", "dump", "registry", "consumer", "late", "mask", "max_quarantined"}
-        connection.add("dead_letter_topic")
-        source = self.source.model_dump_json(exclude=connection, exclude_defaults=True)
-        return _digest(f"{self.timezone} {source}")
-
-    @property
-    def writing_digest(self) -> str:
-        """Changes when the same events would be written or checked in another way."""
-        return _digest(self.model_dump_json(include={"sinks"}, exclude_defaults=True))
-
-
-def _digest(text: str) -> str:
-    return hashlib.sha256(text.encode()).hexdigest()[:16]
