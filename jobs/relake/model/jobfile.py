@@ -14,6 +14,7 @@ from relake.model.errors import UsageError
 from relake.model.job import Job
 
 VARIABLE = re.compile(r"\$(\$)(?=\{)|\$\{(\w+)(?::-([^}]*))?\}")
+QUOTED = re.compile(r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\"""")
 MAX_VALUES = 100_000
 PLAINER = {
     "dict_type": "expected `key: value` lines",
@@ -27,6 +28,12 @@ PLAINER = {
     "union_tag_not_found": "add `kind`: events, state, history or totals",
     "union_tag_invalid": "`kind` is one of events, state, history and totals",
 }
+NAME_RULE = "a name may hold letters, digits and `_`, and after its first character `.` and `-`"
+PATTERNS = {"transform": "write `module:function`, such as `pipeline:to_orders`"}
+
+
+class RepeatedKey(yaml.MarkedYAMLError):
+    pass
 
 
 class TextLoader(yaml.SafeLoader):
@@ -42,7 +49,7 @@ class TextLoader(yaml.SafeLoader):
         for key, _ in node.value:
             if str(key.value) in seen:
                 problem = f"the key {key.value!r} appears twice"
-                raise yaml.MarkedYAMLError(problem=problem, problem_mark=key.start_mark)
+                raise RepeatedKey(problem=problem, problem_mark=key.start_mark)
             seen.add(str(key.value))
         return super().construct_mapping(node, deep)
 
@@ -67,11 +74,21 @@ def _yaml(content: bytes) -> Any:
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         raise ValueError(
-            f"line {line}: {error.problem}. Indent with spaces, and quote a value that starts with"
-            " a quote, backtick, % or *, or that holds `: `"
+            f"line {line}: {_without_values(error)}. Indent with spaces, and quote a value that"
+            " starts with a quote, backtick, %, *, &, ! or @, or that holds `: `"
         ) from None
     except yaml.YAMLError:
         raise ValueError("this is not UTF-8 text. Save the file as UTF-8") from None
+    except (ValueError, LookupError):
+        raise ValueError("a value starts with `!!`, and is not of that type. Quote it") from None
+
+
+def _without_values(error: yaml.MarkedYAMLError) -> str:
+    """PyYAML quotes an alias, a tag or a stray character, which may be all or part of a secret."""
+    problem = error.problem or ""
+    quotes_syntax = isinstance(error, yaml.parser.ParserError) and "handle" not in problem
+    is_safe = quotes_syntax or isinstance(error, RepeatedKey)
+    return problem if is_safe else QUOTED.sub("(not shown)", problem)
 
 
 def _substituted(value: Any, environment: Mapping[str, str], key: str, room: Iterator[int]) -> Any:
@@ -105,6 +122,8 @@ def _substituted(value: Any, environment: Mapping[str, str], key: str, room: Ite
 def _explained(fault: ErrorDetails, written: Any) -> str:
     path, section = _place(fault, written)
     problem = PLAINER.get(fault["type"], fault["msg"].removeprefix("Value error, "))
+    if fault["type"] == "string_pattern_mismatch":
+        problem = PATTERNS.get(path[-1] if "[key]" not in fault["loc"] else "", NAME_RULE)
     if fault["type"] == "extra_forbidden":
         known = [field.alias or key for key, field in section.model_fields.items()]
         nearest = difflib.get_close_matches(path[-1], known, n=1)
