@@ -1,5 +1,6 @@
 """An engine's exception, in relake's terms."""
 
+import errno
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,10 +13,23 @@ from relake.model.errors import OutOfMemory, PassingTrouble, Refused, RelakeErro
 from relake.systems.progress import log
 
 CARRIED = re.compile(r"relake error (\d+) <<(.*?)>> end", re.DOTALL)
-BAD_VALUE = re.compile(
-    r"CAST_|OVERFLOW|DIVIDE_BY_ZERO|OUT_OF_RANGE|INVALID_ARRAY_INDEX|CANNOT_PARSE|USER_RAISED"
-    r"|Can't cast|Cannot cast|Cast error|Arithmetic overflow|[Dd]ivi(de|sion) by zero"
+BAD_VALUE_CLASS = re.compile(
+    r"\[((?:[A-Z]+_)*(?:CAST_|OVERFLOW|DIVIDE_BY_ZERO|OUT_OF_RANGE|INVALID_ARRAY_INDEX"
+    r"|CANNOT_PARSE|USER_RAISED)[A-Z_.]*)\] "
 )
+"""Spark's error classes."""
+BAD_VALUE = re.compile(
+    r"(Can't cast|Cannot cast|Cast error|Arithmetic overflow|[Dd]ivi(?:de|sion) by zero)"
+)
+"""Sail gives no class."""
+ERRNO = re.compile(r"(?:\(os error|\[Errno) (\d+)[)\]]")
+PASSING_ERRNOS = {
+    *(errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EIO, errno.ESTALE, errno.EMFILE),
+    *(errno.ETIMEDOUT, errno.ECONNREFUSED, errno.ECONNRESET),
+}
+DENIED_ERRNOS = {errno.EACCES, errno.EPERM, errno.EROFS, errno.ENOTDIR, errno.EEXIST}
+NAMES = re.compile(r"""`[^`\n]*`|(?<![\w/])(?:\w+:)?/[^\s'"]+|[\w.=-]+(?:/[\w.=-]+){2,}""")
+"""Columns and paths, which say what the user called them and not what went wrong."""
 EXHAUSTED = re.compile("Resources exhausted|Failed to allocate additional|Not enough memory to")
 DENIED = re.compile(
     r"Permission denied|Read-only file|Not a directory|Operation not permitted|AccessDenied"
@@ -47,20 +61,31 @@ def diagnosed(error: BaseException, discreet: bool) -> RelakeError | None:
     if found := CARRIED.search(text):
         kinds = {kind.exit_code: kind for kind in (UsageError, Refused, PassingTrouble)}
         return kinds.get(int(found[1]), RelakeError)(found[2])
-    if EXHAUSTED.search(text):
-        return OutOfMemory("the run needs more than `--memory` allows")
-    if found := BAD_VALUE.search(text):
-        # The engine quotes the value, and does not say which field it came from.
-        said = found[0].strip("_") if discreet else gist(error)
-        return Refused(
-            f"An expression in the job failed on a value: {said}. Use try_cast or try_divide, or"
-            " add a rule that quarantines such events."
-        )
-    if DENIED.search(text):
+    text = NAMES.sub(" ", text)
+    if found := BAD_VALUE_CLASS.search(text):
+        return _bad_value(found[1] if discreet else gist(error))
+    numbers = {getattr(error, "errno", None), *map(int, ERRNO.findall(text))}
+    is_denied, is_passing = bool(numbers & DENIED_ERRNOS), bool(numbers & PASSING_ERRNOS)
+    if not (is_denied or is_passing):
+        # Java and the object stores give only words.
+        if EXHAUSTED.search(text):
+            return OutOfMemory("the run needs more than `--memory` allows")
+        if found := BAD_VALUE.search(text):
+            return _bad_value(found[1] if discreet else gist(error))
+        is_denied, is_passing = bool(DENIED.search(text)), bool(PASSING.search(text))
+    if is_denied:
         return Refused(f"Storage refused: {gist(error)}. Check the path and its rights.")
-    if PASSING.search(text):
+    if is_passing:
         return PassingTrouble(f"Storage or a worker failed: {gist(error)}. Run again.")
     return None
+
+
+def _bad_value(said: str) -> Refused:
+    """The engine's own words quote the value, and do not say which field it came from."""
+    return Refused(
+        f"An expression in the job failed on a value: {said}. Use try_cast or try_divide, or add a"
+        " rule that quarantines such events."
+    )
 
 
 @contextmanager
