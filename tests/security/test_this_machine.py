@@ -25,7 +25,12 @@ def test_no_secret_is_in_the_process_list_and_no_record_in_an_open_file(lab, kaf
     lab.use_kafka(kafka)
     lab.send(event("a", 1), event("a", 1), event("b", 1, "DELETED"), "broken")
     source = {"kafka": {"bootstrap.servers": kafka.bootstrap, "ssl.key.password": SECRET}}
-    lab.job(source, {"spark": {"spark.hadoop.fs.s3a.secret.key": SECRET}}, s=DELETING)
+    settings = {
+        "spark.hadoop.fs.s3a.secret.key": SECRET,
+        "spark.driver.extraJavaOptions": f"-Djavax.net.ssl.keyStorePassword={SECRET}",
+        "spark.driver.resourcesToken": SECRET,
+    }
+    lab.job(source, {"spark": settings}, s=DELETING)
     folders = [lab.folder / "workspace", lab.folder / "scratch"]
     for folder in folders:
         folder.mkdir(0o755)

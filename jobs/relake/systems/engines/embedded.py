@@ -11,7 +11,7 @@ from relake.model.batch import Slice
 from relake.model.job import Job
 from relake.systems import frames
 from relake.systems.engines import sail, workers
-from relake.systems.engines.environment import CONNECT_MODE, environment
+from relake.systems.engines.environment import connect_mode
 from relake.systems.engines.faults import explaining
 from relake.systems.engines.memory import Budget
 from relake.systems.engines.tuning import Tuning
@@ -24,11 +24,11 @@ class Embedded:
     on_this_machine = True
 
     def __init__(self, job: Job) -> None:
-        budget = Budget.of(job.memory)
-        self.spark = sail.session(budget.pool)
+        self.budget = budget = Budget.of(job.memory)
+        self._zone = job.timezone or "UTC"
+        self.spark = sail.session(budget.pool, self._zone)
         self.readers = workers.count(budget)
         self._tuning = Tuning(budget.pool, workers.cores())
-        self._zone = job.timezone or "UTC"
         self._discreet = bool(job.source.mask)
 
     @property
@@ -40,8 +40,7 @@ class Embedded:
 
     @contextmanager
     def in_use(self) -> Iterator[None]:
-        with environment({CONNECT_MODE: "1"}), self.explaining():
-            self.spark.conf.set("spark.sql.session.timeZone", self._zone)
+        with connect_mode(is_connect=True), self.explaining():
             self._tune()
             yield
 

@@ -8,6 +8,7 @@ from pyspark.sql import DataFrame, SparkSession
 
 from relake.model import types
 from relake.model.batch import Slice
+from relake.systems.engines.memory import Budget
 from relake.systems.engines.workers import Work
 from relake.systems.parquet import Extent
 from relake.systems.tables.table import Table
@@ -28,6 +29,10 @@ class Engine(Protocol):
     @property
     def on_this_machine(self) -> bool:
         """Whether all of it can see this machine's temporary folder."""
+
+    @property
+    def budget(self) -> Budget | None:
+        """Its memory. None for the user's own session or cluster."""
 
     def parts_for(self, size: int) -> int:
         """In how many parts to take a join whose small side is this many bytes of Parquet."""

@@ -1,19 +1,22 @@
 """Finding a Spark session, or starting a quiet one on this machine."""
 
 import importlib.metadata
+import json
 import os
 import shlex
 import signal
 import sys
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
+import javaproperties
 import pyspark
 from pyspark.sql import SparkSession
 
 from relake.model.errors import PassingTrouble, UsageError
 from relake.systems import files, progress
-from relake.systems.engines.environment import CONNECT_MODE, environment
+from relake.systems.engines.environment import CONNECT_MODE, environment, starting
 from relake.systems.engines.jvm import JAVA_OPTIONS
 from relake.systems.engines.memory import Budget
 from relake.systems.engines.s3 import s3_jars, s3_settings
@@ -27,7 +30,8 @@ DELTA = {
 CONNECT_SECONDS = 20
 CLASS_PATH = "spark.driver.extraClassPath"
 AT_LAUNCH = ("spark.driver.", "spark.jars", "spark.master")
-"""Only these go on the JVM's command line, where any user of the machine can read them."""
+"""The JVM needs these before there is a session."""
+JAVA = "spark.driver.extraJavaOptions"
 
 _started: list[SparkSession] = []
 
@@ -88,6 +92,7 @@ def _submitted_jvm() -> object:
     return pyspark.SparkContext._jvm
 
 
+@starting(is_connect=False)
 def local_session(
     settings: Mapping[str, str],
     discreet: bool = False,
@@ -104,7 +109,6 @@ def local_session(
     own_jars = [*delta_jars(), *(s3_jars() if s3 else ())]
     conf[CLASS_PATH] = os.pathsep.join(filter(None, [*own_jars, settings.get(CLASS_PATH)]))
     variables = {
-        CONNECT_MODE: None,
         "SPARK_LOCAL_IP": os.environ.get("SPARK_LOCAL_IP", "127.0.0.1"),
         "PYSPARK_PYTHON": os.environ.get("PYSPARK_PYTHON", sys.executable),
     }
@@ -122,12 +126,23 @@ def local_session(
 
 
 def _launch(conf: Mapping[str, str]) -> None:
+    """Any user of the machine can read a command line, so the settings go in private files."""
     from pyspark.java_gateway import launch_gateway
 
+    folder = Path(files.scratch_folder())
+    options, settings = folder / "java.options", folder / "spark.conf"
+    quoted = (json.dumps(option, ensure_ascii=False) for option in shlex.split(conf[JAVA]))
+    options.write_text("\n".join(quoted))
+    settings.write_text(javaproperties.dumps({k: v for k, v in conf.items() if k != JAVA}))
+    given = os.environ.get("PYSPARK_SUBMIT_ARGS", "pyspark-shell")
+    arguments = f"--properties-file {shlex.quote(str(settings))} --load-spark-defaults {given}"
+    shown = {key: conf[key] for key in (CLASS_PATH, "spark.driver.memory", "spark.master")}
+    shown[JAVA] = f'"@{options}"'
     files.make_folder(str(cache_folder()))
-    with (cache_folder() / "spark.log").open("w") as log:
+    log_file = cache_folder() / "spark.log"
+    with log_file.open("w") as log, environment({"PYSPARK_SUBMIT_ARGS": arguments}):
         gateway = launch_gateway(  # type: ignore[no-untyped-call]
-            pyspark.SparkConf(loadDefaults=False).setAll(list(conf.items())),
+            pyspark.SparkConf(loadDefaults=False).setAll(list(shown.items())),
             popen_kwargs={"stdout": log, "stderr": log},
         )
     pyspark.SparkContext._ensure_initialized(gateway=gateway)
@@ -149,7 +164,7 @@ def _defaults(budget: Budget) -> dict[str, str]:
         "spark.app.name": "relake",
         "spark.driver.host": "127.0.0.1",
         "spark.driver.memory": f"{budget.heap_megabytes}m",
-        "spark.driver.extraJavaOptions": shlex.join(JAVA_OPTIONS),
+        JAVA: shlex.join(JAVA_OPTIONS),
         # Shuffle files hold records, and Spark's own folders are open to every user.
         "spark.local.dir": files.scratch_folder(),
         "spark.ui.enabled": "false",

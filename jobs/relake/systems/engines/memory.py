@@ -12,6 +12,10 @@ BUFFERS = 700 << 20
 """What reading and writing Parquet takes."""
 READER = 300 << 20
 SMALLEST_POOL = 128 << 20
+OPEN_COLUMN = 24 << 10
+"""What each column of a Parquet file takes while the file is being written."""
+FILES_IN_A_MEGABYTE = 32
+"""Of Spark's heap. Its driver holds every new file's statistics until it commits."""
 
 
 @dataclass(frozen=True)
@@ -31,6 +35,14 @@ class Budget:
     def pool(self) -> int:
         """For joins, sorts and aggregates. They use about twice what they count."""
         return max((self.total - LIBRARIES - BUFFERS) // 2, SMALLEST_POOL)
+
+    def open_files(self, columns: int) -> int:
+        """delta-rs keeps a file open for each partition until it commits."""
+        return (self.total - LIBRARIES - BUFFERS) // (columns * OPEN_COLUMN)
+
+    @property
+    def listed_files(self) -> int:
+        return self.heap_megabytes * FILES_IN_A_MEGABYTE
 
     @property
     def heap_megabytes(self) -> int:

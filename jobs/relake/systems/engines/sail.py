@@ -18,7 +18,7 @@ from pyspark.sql import DataFrame, SparkSession
 from relake.model.errors import Refused, StaleEngine
 from relake.model.values import is_uri
 from relake.systems import files, frames
-from relake.systems.engines.environment import CONNECT_MODE, environment
+from relake.systems.engines.environment import environment, starting
 
 LOOPBACK = "127.0.0.1"
 NEVER = 2**31 - 1
@@ -38,13 +38,20 @@ SETTINGS = {
     "MIMALLOC_ALLOW_THP": "0",
     # Or gRPC revives its threads in each child, and can crash the one that is to become Spark.
     "GRPC_ENABLE_FORK_SUPPORT": "0",
-    CONNECT_MODE: "1",
 }
 
 
+def session(pool: int, zone: str = "UTC") -> SparkSession:
+    """It never becomes the active session, so it disturbs no other. Past `pool` bytes it spills.
+
+    Jobs in other threads share it, so it keeps one time zone for life.
+    """
+    with starting(is_connect=True):
+        return _started(pool, zone)
+
+
 @cache
-def session(pool: int) -> SparkSession:
-    """It never becomes the active session, so it disturbs no other. Past `pool` bytes it spills."""
+def _started(pool: int, zone: str) -> SparkSession:
     limit = {
         "SAIL_RUNTIME__MEMORY_POOL__TYPE": "fair",
         "SAIL_RUNTIME__MEMORY_POOL__FAIR__MAX_SIZE": str(pool),
@@ -67,6 +74,7 @@ def session(pool: int) -> SparkSession:
         spark.client.disable_reattachable_execute()
         spark.client.set_retry_policies([])
         spark.conf.set("spark.sql.ansi.enabled", "true")
+        spark.conf.set("spark.sql.session.timeZone", zone)
         _close_listener(port)
         _take_back_ctrl_c()
         _servers.append(server)
@@ -110,7 +118,7 @@ def meet_table(location: str, table_id: str | None) -> None:
     """Sail remembers a table's schema by its path and version, even once it has been dropped."""
     if _table_ids.get(location, table_id) != table_id:
         _table_ids.clear()
-        session.cache_clear()
+        _started.cache_clear()
         raise StaleEngine(f"{location} was replaced during the run")
     if table_id:
         _table_ids[location] = table_id

@@ -1,10 +1,11 @@
 """The spark engine: Apache Spark with delta-spark. Its answers are the reference."""
 
-import os
 import pickle
 import re
+import threading
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
+from weakref import WeakKeyDictionary
 
 import pyarrow as pa
 from pyspark.sql import DataFrame, SparkSession
@@ -15,7 +16,7 @@ from relake.model.errors import RelakeError
 from relake.model.job import Job
 from relake.systems import frames, progress
 from relake.systems.engines import workers
-from relake.systems.engines.environment import CONNECT_MODE, environment
+from relake.systems.engines.environment import connect_mode
 from relake.systems.engines.faults import carried, explaining
 from relake.systems.engines.local_spark import is_our_own
 from relake.systems.engines.memory import Budget
@@ -41,6 +42,9 @@ SETTINGS = {
 }
 CLUSTER_READERS = 64
 
+_turns: WeakKeyDictionary[SparkSession, AbstractContextManager[bool]] = WeakKeyDictionary()
+"""A job's time zone and its commits' markers are settings of the session, so jobs take turns."""
+
 
 class Spark:
     name = "spark"
@@ -61,13 +65,17 @@ class Spark:
             workers.count(Budget.of(self._job.memory)) if self.on_this_machine else CLUSTER_READERS
         )
 
+    @property
+    def budget(self) -> Budget | None:
+        return Budget.of(self._job.memory) if is_our_own(self.spark) else None
+
     def parts_for(self, size: int) -> int:
         return 1  # its joins spill
 
     @contextmanager
     def in_use(self) -> Iterator[None]:
-        mode = {CONNECT_MODE: "1" if self._connect else os.environ.get(CONNECT_MODE)}
-        with environment(mode), self.explaining():
+        turn = _turns.setdefault(self.spark, threading.RLock())
+        with connect_mode(self._connect), turn, self.explaining():
             own = {
                 key: value.get_secret_value()
                 for key, value in self._job.spark.items()
