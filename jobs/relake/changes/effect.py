@@ -16,7 +16,9 @@ def effect_of(changes: ChangeSet) -> Effect:
     odd = (
         f"not cast({sql.name(c)} as string) rlike '{PLAIN_PARTITION}'" for c in layout.partition_by
     )
+    partition = layout.partition_by and hashing.row_hash(layout.columns, layout.partition_by)
     aggregates = {
+        "partitions": f"count(distinct {partition})" if partition else "0",
         "rows": "count(*)",
         "checksum": hashing.checksum(PROVEN),
         "odd": f"count_if({sql.holds(sql.any_of(odd))})",
@@ -36,4 +38,5 @@ def effect_of(changes: ChangeSet) -> Effect:
         reach=bounds.covering(*regions) if regions else (),
         null_keys=tuple(n for n, key in enumerate(keys) if before[key] or after[key]),
         odd_partitions=bool(before["odd"] or after["odd"]),
+        partitions=max(before["partitions"], after["partitions"]),
     )

@@ -14,7 +14,7 @@ from functools import partial
 
 from relake.changes import merge
 from relake.changes.target import Target
-from relake.checks import proof
+from relake.checks import partitions, proof
 from relake.flow import freshness
 from relake.flow.assess import require_plain_partitions
 from relake.flow.commits import followed_by, how_to_recover, own_commit, stands
@@ -100,6 +100,7 @@ class Applier:
             self._record(name, sink.but(after=sink.before))
             return
         require_plain_partitions(name, sink, self.run.engine.name)
+        partitions.refuse_too_many(name, sink, self.run.engine)
         with progress.step(f"Writing {name}"):
             self.claim.confirm()
             merge.commit(self.run.changes(sink), sink.effect, target, marker(self.receipt, name))

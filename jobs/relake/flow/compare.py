@@ -6,6 +6,7 @@ from relake.changes.changeset import BEFORE, DECIDED, ChangeSet
 from relake.changes.diff import Wanted, diff
 from relake.changes.names import AT
 from relake.changes.tally import tally
+from relake.checks import partitions
 from relake.flow import assess, memory
 from relake.flow.run import Run
 from relake.model import sql
@@ -63,6 +64,7 @@ def compared(
     if writing:
         assess.refuse_mass_removal(binding, counted, wanted.count)
         assess.refuse_unsafe_write(name, sink, changes, target, run.engine.name)
+        partitions.refuse_too_many(name, sink, run.engine)
         if remembers and (counted.new_deletes or known):
             deletes = memory.deletes_after(
                 known, remembered, changes, bool(counted.new_deletes), by_position, shelf

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 
-from relake.checks import accounting, suites, table
+from relake.checks import accounting, exploded, suites, table
 from relake.checks.records import IS_EVENT, rows_of
 from relake.flow import memory, wanting
 from relake.flow.admission import admit, masked_fields
@@ -56,6 +56,7 @@ def plan(run: Run, draft: Receipt) -> Receipt:
         run.shelf.save(QUARANTINED, intake.quarantined(receipt.run))
     with refusing(receipt):
         accounting.refuse_systemic_faults(found, job, intake.records)
+        exploded.refuse_rows_that_collide(intake.accepted, bindings)
     if job.source.expectations:
         with progress.step("Checking the source's expectations"):
             events = frames.only(intake.accepted.where(IS_EVENT), job.source.event_schema.fields)

@@ -146,6 +146,8 @@ class Effect(Part):
     """The parts of the key that are null in some row."""
     odd_partitions: bool = False
     """Some partition value is empty, or needs escaping in a path."""
+    partitions: int = 0
+    """How many partitions it writes to."""
 
 
 class SinkReceipt(Part):
