@@ -42,7 +42,7 @@ def notes(receipt: Receipt) -> Iterator[str]:
         f"the log no longer has {gap}, and the run went on without it." for gap in receipt.gaps
     )
     for topic in dict.fromkeys(span.topic for span in receipt.range if span.compacted):
-        yield f"{topic} is compacted, so a key's older records may be gone."
+        yield f"{topic} is compacted, or hides its settings, so a key's older records may be gone."
     if late := receipt.window.late_until:
         yield f"`source.late` ended the search for late records at {late:%Y-%m-%dT%H:%M:%SZ}."
     if receipt.unknown_fields:

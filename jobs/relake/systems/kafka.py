@@ -144,7 +144,8 @@ class Cluster:
                 max(ends[partition], starts[partition]),
                 written[partition],
                 _topic_id(described[partition.topic]),
-                compacted="compact" in settings[partition.topic].get("cleanup.policy", ""),
+                # A topic whose settings cannot be seen may be compacted, so it is taken to be.
+                compacted="compact" in settings[partition.topic].get("cleanup.policy", "compact"),
                 stamped_on_arrival=settings[partition.topic].get("message.timestamp.type")
                 == "LogAppendTime",
             )
