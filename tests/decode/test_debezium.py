@@ -122,7 +122,6 @@ def test_a_truncate_is_refused_unless_ignored():
         ({"id": 1}, "no Debezium change"),
         (change("x", {}), "no Debezium change"),
         (change("u", None), "no row in `after`"),
-        (change("c", {}, vgtid="x"), "has no position"),
         (change("c", {}, lsn="x"), "position cannot be read"),
         (change("u", None, collection="c", ord=1), "change_streams_update_full"),
     ],

@@ -1,6 +1,7 @@
 """What a redrive sends, and what it refuses to."""
 
 import time
+from unittest.mock import ANY
 
 import pytest
 
@@ -36,6 +37,7 @@ def test_it_sends_each_letter_once_byte_for_byte_to_its_partition_in_origin_orde
         ("x-attempt", b"2"),
         ("x-first-failed-at", b"2023-11-14T22:13:21Z"),
         ("x-copy-of", f"{desk.dlq}:0@3".encode()),
+        ("x-copy-digest", ANY),
     ]
 
 

@@ -2,8 +2,10 @@
 
 import base64
 import hashlib
+import re
 import uuid
 from dataclasses import dataclass, field
+from datetime import UTC, date, datetime
 from functools import cache
 from typing import Any
 
@@ -14,11 +16,11 @@ from relake.decode.codecs import Codec, Local
 from relake.decode.documents import Row, as_row
 from relake.decode.fault import Unfit, Unreadable
 from relake.decode.keys import read_key
-from relake.decode.log_positions import position_of
+from relake.decode.log_positions import is_own_position, is_scan, position_of, statement_of
 from relake.decode.scalars import NUMBER
 from relake.decode.shapes import Shape
 from relake.model import types
-from relake.model.envelopes import CDC
+from relake.model.envelopes import CDC, DELIVERY
 from relake.model.errors import Refused
 from relake.model.origin import Headers
 
@@ -31,6 +33,9 @@ NO_SCALE = Unfit(
     "expected a decimal, found other text. If it is Debezium's base64, declare the source"
     " column's own scale and set `decimals: base64`"
 )
+FIRST_TIME, LAST_TIME = datetime.min.replace(tzinfo=UTC), datetime.max.replace(tzinfo=UTC)
+INFINITE = re.compile(r"-?infinity|[+-]\d{6,9}-\d\d-\d\d.*", re.ASCII)
+"""Postgres's own word, or the far year that Debezium's ISO text has for it."""
 _encode = msgspec.json.Encoder(enc_hook=str).encode
 
 
@@ -42,6 +47,8 @@ class Debezium:
     ignores_truncates: bool
     base64_decimals: bool
     unavailable_value: str
+    rows_have_keys: bool
+    """The job says so, even if a dump has left out Kafka's keys."""
     _shape: Local = field(default_factory=Local, compare=False)
 
     def open(self, key: bytes | None, value: bytes, headers: Headers | None) -> Row | None:
@@ -60,7 +67,8 @@ class Debezium:
         row = self._row(change, key, headers)
         position = position_of(source, op)
         # Debezium gives no id, and the rows of a snapshot or a bulk load share one position.
-        identity = _encode([op, *map(source.get, NAMING), change.get("before"), row])
+        naming = map(source.get, NAMING) if position else [source]
+        identity = _encode([op, *naming, change.get("before"), row])
         placeholders = _placeholders(self.unavailable_value)
         row = {name: value for name, value in row.items() if value not in placeholders}
         self._shape.once(_undescribed, self.fields, self.base64_decimals).plain(row)
@@ -69,8 +77,17 @@ class Debezium:
             "position": position,
             "time": CHANGE_TIME.plain(source.get("ts_ms")),
             "table": table,
-            "id": f"{position}-{hashlib.blake2b(identity, digest_size=12).hexdigest()}",
+            "id": f"{position or ''}-{hashlib.blake2b(identity, digest_size=12).hexdigest()}",
         }
+        has_key = bool(key) or self.rows_have_keys
+        if not is_own_position(source, op, has_key):
+            sent = change.get("ts_ms")
+            row[DELIVERY] = {
+                "statement": _digest(_encode(statement_of(source, position))),
+                "row": _digest(key or b"") if has_key else None,
+                "sent": sent if type(sent) is int and 0 <= sent < 2**62 else None,
+                "is_scan": is_scan(source, op),
+            }
         return row
 
     def kind(self, value: bytes, headers: Headers | None) -> types.Type | None:
@@ -97,6 +114,10 @@ def row_type(change: types.Type | None) -> types.Type | None:
     return after if isinstance(after, types.Struct) else None
 
 
+def _digest(data: bytes) -> int:
+    return int.from_bytes(hashlib.blake2b(data, digest_size=8).digest(), signed=True)
+
+
 @cache
 def _placeholders(text: str) -> list[Any]:
     """How Postgres's connector spells a large value that did not change, by the column's type."""
@@ -119,8 +140,28 @@ def _undescribed(kind: types.Type, base64_decimals: bool) -> Shape:
         case types.Decimal(_, scale):
             return shapes.converted(kind, lambda value: _decimal(value, scale, base64_decimals))
         case logical.DATE:
-            return shapes.converted(kind, lambda v: logical.day(v) if type(v) is int else v)
+            return shapes.converted(kind, _day)
+        case logical.TIMESTAMP_NTZ:
+            first, last = FIRST_TIME.replace(tzinfo=None), LAST_TIME.replace(tzinfo=None)
+            return Shape(kind, lambda value: _finite(value, first, last))
+        case types.Scalar(name) if kind == types.TIMESTAMP or name in types.EPOCH_MICROS:
+            return Shape(kind, lambda value: _finite(value, FIRST_TIME, LAST_TIME))
     return Shape(kind)
+
+
+def _day(value: Any) -> Any:
+    return _finite(logical.day(value) if type(value) is int else value, date.min, date.max)
+
+
+def _finite(value: Any, first: date, last: date) -> Any:
+    """No column holds Postgres's infinities, so they become the first and the last that it does."""
+    if type(value) is str and INFINITE.fullmatch(value):
+        return first if value.startswith("-") else last
+    if type(value) is int and abs(value) >= logical.INFINITE_COUNT:
+        return first if value < 0 else last
+    if isinstance(value, logical.Infinity):
+        return first if isinstance(value, logical.MinusInfinity) else last
+    return value
 
 
 def _decimal(value: Any, scale: int, is_base64: bool) -> Any:

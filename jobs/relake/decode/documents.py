@@ -11,6 +11,7 @@ from relake.decode.json_text import not_an_object
 from relake.decode.parsed import Parsed, sampled
 from relake.model import types
 from relake.model.batch import Batch
+from relake.model.envelopes import CDC, DELIVERY
 from relake.model.origin import Headers
 from relake.model.records import ABSENT
 
@@ -78,6 +79,8 @@ class Documents:
         columns: dict[str, Sequence[Any]] = {
             field: list(map(dict.get, filled, repeat(field))) for field in self.fields + self.added
         }
+        if CDC in self.added:
+            columns[DELIVERY] = [row.pop(DELIVERY, None) for row in rows]
         if self.track_absent:
             columns[ABSENT] = [[field for field in self.fields if field not in row] for row in rows]
         return Parsed(columns, faults, sampled(rows), ignored)

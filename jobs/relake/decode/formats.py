@@ -73,6 +73,7 @@ def envelope_of(job: Job, codec: Codec | None = None) -> Envelope:
             ignores_truncates=source.truncates == "ignore",
             base64_decimals=source.decimals == "base64",
             unavailable_value=source.unavailable_value,
+            rows_have_keys=any(sink.kind in ("state", "history") for sink in job.sinks.values()),
         )
     return CloudEvents(codec) if source.envelope else NoEnvelope(codec)
 

@@ -6,7 +6,8 @@ from datetime import date, datetime, timedelta
 from decimal import Decimal
 from typing import Any
 
-from relake.decode.shapes import ANY_DECIMAL, Shape, converted
+from relake.decode.fault import Unfit
+from relake.decode.shapes import ANY_DECIMAL, Shape, converted, no_valid
 from relake.model import types
 from relake.model.times import EPOCH
 
@@ -16,9 +17,28 @@ NANOS, MICROS, MILLIS, SECONDS = 1, 1000, 1_000_000, 1_000_000_000
 FIRST_DAY = EPOCH.toordinal()
 LARGEST_SCALE = 20_000
 CONNECT, DEBEZIUM = "org.apache.kafka.connect.data.", "io.debezium.time."
+INFINITE_COUNT = 2**63 - 10**11
+"""Debezium writes an infinite time as a count within about a day of a long's end, in any unit."""
 
 
-def day(days: int) -> date:
+class Infinity(Unfit):
+    """Postgres's `infinity`. A change's id is a digest of this, so it has no fields of its own."""
+
+
+class MinusInfinity(Infinity):
+    pass
+
+
+INFINITE_DAYS = {
+    **dict.fromkeys([2_146_033_979, -2_147_472_692], Infinity),
+    -2_147_472_691: MinusInfinity,
+}
+"""Debezium's counts of days for them, which overflow, and have changed between its releases."""
+
+
+def day(days: int) -> date | Unfit:
+    if days in INFINITE_DAYS:
+        return INFINITE_DAYS[days](no_valid(DATE))
     return date.fromordinal(FIRST_DAY + days)
 
 
@@ -49,7 +69,13 @@ def decimal(precision: int, scale: int) -> Shape:
 def _moments(kind: types.Type, unit: int) -> Shape:
     epoch: datetime = EPOCH if kind == types.TIMESTAMP else EPOCH.replace(tzinfo=None)
     microsecond = timedelta(microseconds=1)
-    return converted(kind, lambda count: epoch + microsecond * (_whole(count) * unit // MICROS))
+
+    def moment(count: Any) -> datetime | Unfit:
+        if abs(_whole(count)) >= INFINITE_COUNT and unit != NANOS:
+            return (Infinity if count > 0 else MinusInfinity)(no_valid(kind))
+        return epoch + microsecond * (_whole(count) * unit // MICROS)
+
+    return converted(kind, moment)
 
 
 def _times(unit: int) -> Shape:

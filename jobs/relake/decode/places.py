@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from relake.model.batch import Batch
-from relake.model.origin import origin_of
+from relake.model.origin import Origin, own_origin
 from relake.model.records import AS_READ, HEADERS, POSITION
 from relake.model.times import LAST_MILLISECOND, to_micros
 from relake.systems.arrow import arrow_type
@@ -21,7 +21,7 @@ def offsets_of(batch: Batch) -> pa.Array:
 def positions(batch: Batch, offsets: pa.Array, topic_ids: Mapping[str, str | None]) -> pa.Array:
     """A record with dead-letter headers stands just after its origin."""
     size, topic = len(batch), batch.source.topic
-    origins = [origin_of(h) if h else None for h in batch.headers] if any(batch.headers) else []
+    origins = _origins(batch) if any(batch.headers) else []
     if not any(origins):
         place = _place(batch, offsets, topic_ids[topic])
         attempts = pa.repeat(pa.scalar(0, pa.int32()), size)
@@ -35,6 +35,20 @@ def positions(batch: Batch, offsets: pa.Array, topic_ids: Mapping[str, str | Non
         else:
             rows.append((topic, topic_ids[topic], batch.source.number, offset, to_micros(stamp), 0))
     return pa.array(rows, arrow_type(POSITION))
+
+
+def _origins(batch: Batch) -> list[Origin | None]:
+    records = zip(batch.headers, batch.keys, batch.values, strict=True)
+    return [
+        own_origin(headers, *batch.source, key, value) if headers else None
+        for headers, key, value in records
+    ]
+
+
+def standing_elsewhere(places: pa.Array) -> list[int]:
+    """The rows that stand at an origin. Their bytes are kept, since other rows may dispute it."""
+    rows: list[int] = np.flatnonzero(places.field("attempt").to_numpy()).tolist()
+    return rows
 
 
 def as_read(batch: Batch, topic_id: str | None, rows: Sequence[int] | None = None) -> pa.Array:

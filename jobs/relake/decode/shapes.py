@@ -31,9 +31,13 @@ def converted(kind: types.Type | None, convert: Convert) -> Shape:
         try:
             return convert(value)
         except (ValueError, TypeError, LookupError, ArithmeticError):
-            return Unfit(f"the writer's value is no valid {kind}")
+            return Unfit(no_valid(kind))
 
     return Shape(kind, guarded)
+
+
+def no_valid(kind: types.Type | None) -> str:
+    return f"the writer's value is no valid {kind}"
 
 
 def record(fields: Mapping[str, Shape]) -> Shape:

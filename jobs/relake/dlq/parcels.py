@@ -7,7 +7,15 @@ from functools import lru_cache
 from relake.dlq.inbox import Inbox
 from relake.dlq.letter import Letter
 from relake.model.errors import Refused, UsageError
-from relake.model.origin import ATTEMPT, COPY_OF, FIRST_FAILED, origin_headers, origin_of
+from relake.model.origin import (
+    ATTEMPT,
+    COPY_DIGEST,
+    COPY_OF,
+    FIRST_FAILED,
+    copy_digest,
+    origin_headers,
+    origin_of,
+)
 from relake.report.ages import stamp
 from relake.systems.kafka_writer import Destination, Outgoing, destination
 
@@ -46,6 +54,8 @@ def for_redrive(
             topic = str(to_topic)
             partition = parcels.destinations[topic].partition_for(letter.key, letter.rank[1])
         value = values.get(letter.place, letter.value)
+        if origin:
+            headers.append((COPY_DIGEST, copy_digest(origin, topic, letter.key, value)))
         parcels.records.append((topic, partition, letter.key, value, headers))
     return _checked(parcels)
 

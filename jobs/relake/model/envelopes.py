@@ -6,7 +6,7 @@ from typing import Any
 
 from relake.model import sql
 from relake.model.sink import HistorySink, ShapedSink, Sink, StateSink, upstream_of
-from relake.model.types import STRING, TIMESTAMP, Struct
+from relake.model.types import BOOLEAN, LONG, STRING, TIMESTAMP, Struct
 
 CDC, CLOUD_EVENT = "_cdc", "_ce"
 COLUMNS = {
@@ -25,10 +25,22 @@ IDENTITY = {
     "debezium": (f"{CDC}.id",),
     "cloudevents": (f"{CLOUD_EVENT}.source", f"{CLOUD_EVENT}.id"),
 }
-NEVER_NULL = {f"{CDC}.position", *IDENTITY["debezium"], *IDENTITY["cloudevents"]}
+NEVER_NULL = {*IDENTITY["debezium"], *IDENTITY["cloudevents"]}
 """A record that lacks one of these is quarantined as it is decoded."""
 CHANGE_TIME = f"{CDC}.time"
 IS_DELETE = f"{CDC}.op = 'd'"
+DELIVERY = "_rl_delivery"
+"""How a change was sent, where another change could have its id. No table stores it."""
+STATEMENT = f"{DELIVERY}.statement"
+DELIVERY_TYPE = Struct({"statement": LONG, "row": LONG, "sent": LONG, "is_scan": BOOLEAN})
+"""Digests of the statement's position and of the row's key, the connector's clock, and whether
+the change is a row of a snapshot that reads its table in one go."""
+
+
+def decoded(events: Struct) -> Struct:
+    """The columns that the decoder fills, for events that have these."""
+    is_a_change = events.fields.get(CDC) == COLUMNS["debezium"][CDC]
+    return Struct({**events.fields, DELIVERY: DELIVERY_TYPE}) if is_a_change else events
 
 
 def timed(sinks: Any) -> Any:
@@ -52,11 +64,15 @@ def for_changes(sinks: Mapping[str, Sink]) -> dict[str, Sink]:
 
 
 def stored_position(sink: Sink, upstream: Sink | None = None) -> str | None:
-    """SQL over a sink's stored columns that gives `_cdc.position`, if they keep it.
+    return stored("position", sink, upstream)
 
-    `upstream` is the events sink that it is built from, which may have renamed the position.
+
+def stored(field: str, sink: Sink, upstream: Sink | None = None) -> str | None:
+    """SQL over a sink's stored columns that gives this field of `_cdc`, if they keep it.
+
+    `upstream` is the events sink that it is built from, which may have renamed the field.
     """
-    for steps in _copies_of([CDC, "position"], sink, upstream):
+    for steps in _copies_of([CDC, field], sink, upstream):
         return ".".join(map(sql.name, steps))
     return None
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from operator import itemgetter
 from typing import NamedTuple
+from zlib import crc32
 
 Header = tuple[str, bytes | None]
 Headers = Sequence[Header]
@@ -15,6 +16,8 @@ ERROR_CLASS, ERROR_MESSAGE = "x-error-class", "x-error-message"
 ATTEMPT, FIRST_FAILED = "x-attempt", "x-first-failed-at"
 COPY_OF = "x-copy-of"
 """The `topic:partition@offset` that relake copied a record from, by which it finds its sends."""
+COPY_DIGEST = "x-copy-digest"
+"""Ties a redrive's origin headers to the copy, since consumers pass headers on to other records."""
 
 SHARE_GROUPS = "__dlq.errors."
 KEEP_THE_TIMESTAMP = ("__connect.errors.", "__streams.errors.")
@@ -48,7 +51,7 @@ COUNTS = (ATTEMPT, SPRING_ATTEMPTS, f"{SHARE_GROUPS}delivery.count")
 # Other `x-` headers, such as `x-original-url`, are the user's.
 WRITERS_PREFIXES = (*ORIGIN_PREFIXES[:-1], "kafka_dlt-", "kafka_exception-", "retry_topic-")
 WRITERS_NAMES = {*ERROR_NAMES, TOPIC, PARTITION, OFFSET, TIMESTAMP, f"{TIMESTAMP}-type"}
-WRITERS_NAMES |= {ATTEMPT, FIRST_FAILED, COPY_OF}
+WRITERS_NAMES |= {ATTEMPT, FIRST_FAILED, COPY_OF, COPY_DIGEST}
 
 
 class Origin(NamedTuple):
@@ -80,6 +83,8 @@ class Layout:
     count_is_binary: bool
     first_failed: int
     copy_of: int
+    copy_digest: int
+    has_failed: bool
     users: tuple[int, ...]
     """The headers that no dead-letter writer added."""
     keeps_timestamp: bool
@@ -129,6 +134,8 @@ def _layout(names: tuple[str, ...]) -> Layout:
         count_is_binary=count == SPRING_ATTEMPTS,
         first_failed=first.get(FIRST_FAILED, -1),
         copy_of=last.get(COPY_OF, -1),
+        copy_digest=last.get(COPY_DIGEST, -1),
+        has_failed=error is not None,
         users=tuple(
             at
             for at, name in enumerate(names)
@@ -149,6 +156,41 @@ def origin_of(headers: Headers) -> Origin | None:
     return layout.origin_in(values)
 
 
+def copy_digest(origin: Origin, topic: str, key: bytes | None, value: bytes | None) -> bytes:
+    """One part for each, because a dead letter of the copy keeps only some of them."""
+    parts = (f"{origin.topic}:{origin.partition}@{origin.offset}".encode(), topic.encode())
+    return b".".join(b"%08x" % crc32(part or b"") for part in (*parts, key, value))
+
+
+def own_origin(
+    headers: Headers, topic: str, partition: int, key: bytes | None, value: bytes | None
+) -> Origin | None:
+    """The origin of a record that was read there, unless it only inherited those headers."""
+    layout, values = laid_out(headers)
+    if (origin := layout.origin_in(values)) is None:
+        return None
+    if not (written := values[layout.copy_digest]):
+        # A redrive to the origin's topic goes to its partition.
+        is_astray = topic == origin.topic and partition != origin.partition
+        return None if is_astray and values[layout.copy_of] and not layout.has_failed else origin
+    if written == (own := copy_digest(origin, topic, key, value)):
+        return origin
+    if written.split(b".")[0] != own.split(b".")[0]:
+        return origin  # a later writer has put its own origin in place of relake's
+    failed_at = origin_of(_without_the_redrive(headers))
+    if not (layout.has_failed or failed_at):
+        return None
+    # The copy failed in turn, and the writer of its dead letter may have encoded the value anew.
+    own = copy_digest(origin, failed_at.topic if failed_at else topic, key, value)
+    compared = slice(1, 3) if failed_at else slice(2, 3)
+    return origin if written.split(b".")[compared] == own.split(b".")[compared] else failed_at
+
+
+def _without_the_redrive(headers: Headers) -> Headers:
+    """What later writers added, which comes after the redrive's last header."""
+    return headers[[name for name, _ in headers].index(COPY_DIGEST) + 1 :]
+
+
 def origin_headers(origin: Origin) -> list[Header]:
     headers: list[Header] = [
         (TOPIC, origin.topic.encode()),
@@ -160,10 +202,9 @@ def origin_headers(origin: Origin) -> list[Header]:
     return headers
 
 
-def dead_letter_headers(headers: Headers, place: Origin, kind: str, reason: str) -> list[Header]:
-    """relake's own family, for the record at `place`. Earlier failures leave only their origin."""
-    layout, values = laid_out(headers)
-    origin = layout.origin_in(values) or place
+def dead_letter_headers(headers: Headers, origin: Origin, kind: str, reason: str) -> list[Header]:
+    """relake's own family, in place of what earlier failures left."""
+    layout, _ = laid_out(headers)
     return [
         *(headers[at] for at in layout.users),
         *origin_headers(origin),

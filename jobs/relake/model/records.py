@@ -33,6 +33,7 @@ _PLACE = {
 POSITION = Struct({**_PLACE, "attempt": INTEGER})
 PLACE = "named_struct({})".format(", ".join(f"'{p}', {KAFKA}.{p}" for p in POSITION.fields))
 """SQL for a record's position, without what else `_kafka` holds for expressions."""
+ATTEMPT = f"{KAFKA}.attempt"
 HEADERS = Array(Struct({"key": STRING, "value": BINARY}))
 AS_READ = Struct({**_PLACE, "key": BINARY, "value": BINARY, "headers": HEADERS})
 QUARANTINE = Struct({**AS_READ.fields, "class": STRING, "reason": STRING, "run": STRING})

@@ -118,6 +118,8 @@ class Source(Frozen):
     """Fields that may not be null."""
     event_id: OneOrMore[Sql] = ()
     """What identifies an event. By default the field `event_id`, else the record's position."""
+    correct_across_topics: bool = False
+    """Lets an event in one topic correct the event that has its id in another."""
     rules: dict[Text, Sql] = {}
     """Named conditions. An event that makes one false or null goes to quarantine."""
     max_quarantined: Limit = "1%"

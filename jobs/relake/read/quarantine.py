@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from relake.model.batch import BATCH_RECORDS, NO_TIMESTAMP, Batch, Slice
 from relake.model.errors import UsageError
-from relake.model.origin import Header, Origin, dead_letter_headers
+from relake.model.origin import Header, Origin, dead_letter_headers, own_origin
 from relake.model.range import Partition, Retained, Span
 from relake.model.times import to_millis
 from relake.systems import parquet
@@ -33,7 +33,8 @@ class Quarantined(NamedTuple):
         """Its headers in a dead-letter topic."""
         stamped = None if self.timestamp == NO_TIMESTAMP else self.timestamp
         place = Origin(*self.source, self.offset, stamped, 1)
-        return dead_letter_headers(self.headers, place, self.kind, self.reason)
+        origin = own_origin(self.headers, *self.source, self.key, self.value)
+        return dead_letter_headers(self.headers, origin or place, self.kind, self.reason)
 
 
 def entries_in(folder: str) -> Iterator[Quarantined]:

@@ -25,9 +25,12 @@ def _key(
     stored_as = {_bare(value): sql.name(column) for column, value in sink.columns.items()}
     words = set().union(*map(sql.names_in, identity))
     renamed = {c.lower() for c, value in sink.columns.items() if _bare(value) != c.lower()}
+    if columns.fields.get(KAFKA) == POSITION:
+        stored_as = {part: part for part in POSITION_AS_ID} | stored_as
     if identity and all(_bare(part) in stored_as for part in identity):
         return tuple(stored_as[_bare(part)] for part in identity)
-    if identity and not words & renamed and words & set(map(str.lower, columns.fields)):
+    held = set(map(str.lower, columns.fields))
+    if identity and not words & renamed and words & held and words & {KAFKA} <= held:
         return identity
     raise UsageError(
         f"sinks.{name}: the table does not store the event id. Add it to `columns`, set"

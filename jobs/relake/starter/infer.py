@@ -10,7 +10,7 @@ from typing import Any
 
 from relake.decode.columns import Column
 from relake.decode.fault import Faults
-from relake.decode.logical import DATE, TIMESTAMP_NTZ
+from relake.decode.logical import DATE, INFINITE_DAYS, TIMESTAMP_NTZ
 from relake.decode.scalars import NUMBER, Number
 from relake.decode.shapes import ANY_DECIMAL, DOUBLE
 from relake.model import types
@@ -50,6 +50,7 @@ DAYS = {"date", "day", "dob", "on", "birthday"}
 EPOCH_SECONDS = range(315_532_800, 4_102_444_800)
 """1980 to 2100: narrow enough that the unit can be told from the size."""
 EPOCH_DAYS = range(-40_000, 50_000)
+SMALL_NUMBERS = range(-730, 730)
 STRAYS = 0.005
 """The share of values that a guess may leave to quarantine."""
 MONEY_DIGITS, MONEY_SCALES = 16, range(2, 10)
@@ -109,7 +110,8 @@ class Inference:
         return types.Struct(fields) if fields else None
 
     def _scalar(self, values: Sequence[Any], path: tuple[str, ...]) -> types.Type:
-        words = {word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", path[-1])}
+        named = [word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", path[-1])]
+        words = set(named)
         is_money = bool(words & MONEY and not words & (COUNTS | TIMES))
         numbers = [Decimal(str(value)) for value in values if NUMBER.fullmatch(str(value))]
         unquoted = any(type(value) in (int, Number) for value in values)
@@ -118,7 +120,7 @@ class Inference:
             guesses.append(types.BOOLEAN)
         if numbers and words & TIMES:
             guesses += _epochs(numbers)
-        if self.from_debezium and unquoted and words & DAYS and _within(numbers, EPOCH_DAYS):
+        if self.from_debezium and unquoted and _names_a_day(named) and _are_days(numbers):
             return self._noted(path, DATE, "a guess: Debezium writes a date as days since 1970")
         if numbers and is_money:
             guesses += _money(numbers)
@@ -142,6 +144,19 @@ class Inference:
     def _noted(self, path: tuple[str, ...], kind: types.Type, note: str) -> types.Type:
         self.notes[path] = note
         return kind
+
+
+def _names_a_day(words: Sequence[str]) -> bool:
+    """As `paid_on` and `date_of_birth` do, and `qty_on_hand` and `orders_per_day` do not."""
+    is_a_measure = set(words) & {*COUNTS, "per", "to"}
+    return bool(words and not is_a_measure and (words[-1] in DAYS or words[0] == "date"))
+
+
+def _are_days(numbers: Sequence[Decimal]) -> bool:
+    """Small numbers are counts or flags far more often than they are days of 1970 or 1971."""
+    finite = [number for number in numbers if number not in INFINITE_DAYS]
+    is_whole = all(number == number.to_integral_value() for number in finite)
+    return is_whole and _within(finite, EPOCH_DAYS) and not _within(numbers, SMALL_NUMBERS)
 
 
 def _epochs(numbers: Sequence[Decimal]) -> list[types.Type]:

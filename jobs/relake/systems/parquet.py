@@ -100,13 +100,25 @@ def extent_of(folder: str) -> Extent:
 
 def may_have_values(folder: str, column: str) -> bool:
     """False if the footers show that it is null in every row."""
+    groups = _statistics(folder, column)
+    return any(known is None or known.null_count != rows for known, rows in groups)
+
+
+def may_exceed(folder: str, column: str, limit: int) -> bool:
+    """False if the footers show that no value is greater."""
+    return any(
+        known is None or not known.has_min_max or known.max > limit
+        for known, rows in _statistics(folder, column)
+        if known is None or known.null_count != rows
+    )
+
+
+def _statistics(folder: str, column: str) -> Iterator[tuple[pq.Statistics | None, int]]:
+    """For each row group, with its count of rows."""
     for footer in (part.metadata for part in _opened(folder)):
         place = [each.path for each in footer.schema].index(column)
         for group in map(footer.row_group, range(footer.num_row_groups)):
-            counted = group.column(place).statistics
-            if counted is None or counted.null_count != group.num_rows:
-                return True
-    return False
+            yield group.column(place).statistics, group.num_rows
 
 
 def _opened(folder: str) -> Iterator[pq.ParquetFile]:
