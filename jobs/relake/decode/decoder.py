@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 from relake.decode.columns import Column
 from relake.decode.fault import Faults, Unreadable
 from relake.decode.parsed import Format, Parsed, unknown_fields
-from relake.decode.places import as_read, offsets_of, positions
+from relake.decode.places import as_read, offsets_of, positions, standing_elsewhere
 from relake.model import types
 from relake.model.batch import Batch, Slice
 from relake.model.range import Partition, Span, Window
@@ -107,9 +107,11 @@ class Decoder:
         buckets |= dict.fromkeys(parsed.ignored, "filtered")
         topic_ids = {each.topic: each.topic_id for each in self.spans.values()}
         offsets = offsets_of(batch)
+        places = positions(batch, offsets, topic_ids)
+        kept = self._needing_bytes(columns, [*buckets, *standing_elsewhere(places)])
         columns |= {
-            KAFKA: positions(batch, offsets, topic_ids),
-            RAW: as_read(batch, span.topic_id, self._needing_bytes(columns, list(buckets))),
+            KAFKA: places,
+            RAW: as_read(batch, span.topic_id, kept),
             RECORD: pc.add(offsets, self.first_record[batch.source] - span.start),
             BUCKET: _sparse(buckets, size),
             COUNT: pa.repeat(1, size),

@@ -46,9 +46,7 @@ def admit(
             raise Untrusted(f"sinks.{name} has a Python transform")
         _admit_all(expressions.of_sink(name, sink), events, embedded)
         try:
-            binding = bind(
-                name, sink, events, engine.table(sink.table), job.source.identity, masked
-            )
+            binding = bind(name, sink, events, engine.table(sink.table), job.source, masked)
         except AnalysisException as error:
             raise UsageError(f"sinks.{name}: {gist(error)}.") from None
         _admit_stored(binding, events, (replace or {}).get(name), embedded)

@@ -8,11 +8,13 @@ from zoneinfo import ZoneInfo
 from pyspark.sql import DataFrame
 
 from relake.changes import dedup
+from relake.checks import event_ids
 from relake.checks import records as judging
 from relake.checks.records import IS_EVENT, IS_TOMBSTONE
 from relake.decode.decoder import Decoder
 from relake.decode.formats import format_of
-from relake.model import sql
+from relake.flow.identify import identified
+from relake.model import envelopes, sql
 from relake.model.errors import Refused
 from relake.model.job import Job
 from relake.model.range import Partition, Range
@@ -77,6 +79,7 @@ def take_in(
     with progress.step("Checking and deduplicating"):
         rejected = reject(records, job, bindings, narrowing, shelf)
         copies = shelf.save("copies", copies_in(passing(records.rows, rejected), job))
+        event_ids.refuse_clashes_in_the_range(copies.rows, job.source)
         duplicates = shelf.save(DUPLICATES, dedup.losers(copies.rows))
         shelf.drop("copies")
         return Intake(records, rejected, duplicates)
@@ -103,7 +106,7 @@ def read(
 ) -> Saved:
     decoder = Decoder(
         format=format_of(job),
-        events=job.source.event_schema,
+        events=envelopes.decoded(job.source.event_schema),
         zone=ZoneInfo(job.timezone) if job.timezone else None,
         window=fixed.window,
         spans={span.source: span for span in fixed.spans},
@@ -123,6 +126,9 @@ def read(
         log.confirm(fixed.spans)  # to a reader, a recreated topic looks like retention
         raise
     log.confirm(fixed.spans)
+    if (mended := identified(records, job, bindings, shelf.within("ids"))) is not None:
+        records = shelf.save(RECORDS, shelf.save("ids/mended", mended).rows)
+    shelf.drop("ids")
     return _as_needed(records, job)
 
 

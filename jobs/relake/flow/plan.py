@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 
-from relake.checks import accounting, exploded, suites, table
+from relake.checks import accounting, event_ids, exploded, suites, table
 from relake.checks.records import IS_EVENT, rows_of
 from relake.flow import memory, wanting
 from relake.flow.admission import admit, masked_fields
@@ -111,6 +111,7 @@ def _plan_sinks(
                 wanted = wanting.from_the_range(
                     binding, intake.accepted, receipt.records.accepted, own
                 )
+                event_ids.refuse_clashes_with_the_table(wanted.rows, binding, run.job.source)
             if not wanted.never_stale:
                 wanted = replace(wanted, second_opinion=partial(outside.stale_keys, binding))
             return compared(run, receipt, binding, wanted, past, own)

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Set
 from dataclasses import dataclass
+from functools import cached_property
 
 from pyspark.sql import DataFrame
 
@@ -12,7 +13,8 @@ from relake.model.errors import Refused, UsageError
 from relake.model.receipt import Layout
 from relake.model.records import KAFKA, POSITION, RECORD
 from relake.model.sink import HistorySink, Sink, StateSink, TotalsSink
-from relake.sinks import conform, shape
+from relake.model.source import Source
+from relake.sinks import conform, shape, topic_ids
 from relake.sinks.keys import key_of
 from relake.systems import frames
 from relake.systems.tables.table import Snapshot, Table
@@ -30,6 +32,7 @@ class Binding:
     generated: Mapping[str, str]
     lossy: Mapping[str, str]
     """For each column whose cast can lose something, SQL for the shaped rows in which it does."""
+    source: Source
 
     @property
     def layout(self) -> Layout:
@@ -42,7 +45,13 @@ class Binding:
             # Such a row refuses the run, and must not first pass for one with a null key.
             rows = rows.where(f"not {sql.holds(sql.any_of(self.lossy.values()))}")
         carried = (names.AT, names.DELETE, names.FLAGGED, RECORD)
-        return self.keyed(frames.select(rows, {**self.casts, **frames.as_they_are(carried)}))
+        rows = frames.select(rows, {**self.casts, **frames.as_they_are(carried)})
+        stored = self._read_otherwise
+        return self.keyed(rows if stored is None else topic_ids.as_stored(rows, stored))
+
+    @cached_property
+    def _read_otherwise(self) -> DataFrame | None:
+        return topic_ids.read_otherwise(self.target, self.source)
 
     def as_events(self, rows: DataFrame) -> DataFrame:
         """An events sink's rows, as the sinks that are built from it see them."""
@@ -60,7 +69,7 @@ def bind(
     sink: Sink,
     events: DataFrame,
     table: Table,
-    identity: tuple[str, ...],
+    source: Source,
     masked: Set[str],
 ) -> Binding:
     """`masked` names the events' columns that may not be shown, in lower case."""
@@ -88,7 +97,7 @@ def bind(
 
     layout = Layout(
         columns=columns,
-        key=key_of(name, sink, identity, columns),
+        key=key_of(name, sink, source.identity, columns),
         watermark=tuple(sink.watermark) if isinstance(sink, StateSink) else (),
         compared=tuple(spelled[own] for own in produced if spelled[own] not in generated),
         generated=tuple(generated),
@@ -112,7 +121,7 @@ def bind(
         if sql.names_in(expression) & set(map(str.lower, columns.fields)) <= known
     }
     target = Target(events.sparkSession, table, snapshot, layout)
-    return Binding(name, sink, target, casts, computed, lossy)
+    return Binding(name, sink, target, casts, computed, lossy, source)
 
 
 def _casts(

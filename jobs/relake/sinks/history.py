@@ -7,6 +7,7 @@ from relake.changes.names import AT, DELETE, FLAGGED
 from relake.model import sql
 from relake.model.sink import HistorySink
 from relake.sinks.binding import Binding
+from relake.sinks.change_times import in_log_order
 from relake.sinks.rebuilt import completed, superseding
 from relake.sinks.shape import GIVEN
 from relake.systems import frames
@@ -79,6 +80,7 @@ def _from_events(rows: DataFrame, opening: DataFrame, binding: Binding, shelf: S
     in_time = f"over ({of_thing} order by {order.RANK} desc)"
 
     ties = [hashing.row_hash(layout.columns, values)]
+    rows = in_log_order(rows, sink, things, start)
     rows = order.saved_ranks(rows, things, AT, [start], ties, shelf)
     rows = _carried_forward(rows, opening, values, things, in_time)
     # Of the events at one instant, only the last is ever in effect.
