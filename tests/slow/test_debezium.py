@@ -12,9 +12,10 @@ import relake
 from relake.model.range import Partition
 from relake.systems.kafka import Cluster
 from support import cli
+from support.debezium import debezium
 from support.kafka import eventually
 from support.lab import Lab
-from support.postgres import debezium, postgres
+from support.postgres import postgres
 
 pytestmark = pytest.mark.slow
 

@@ -1,4 +1,4 @@
-"""A real Postgres, and real Debezium in Kafka Connect to follow it."""
+"""A real Postgres."""
 
 import json
 import os
@@ -8,26 +8,44 @@ import tempfile
 from contextlib import contextmanager
 from pathlib import Path
 
-import javaproperties
 import pytest
 
-from relake.systems.broker import KAFKA_VERSION, LOOPBACK, free_port
-from relake.systems.java import jars, java
-
-DEBEZIUM = [
-    f"org.apache.kafka:connect-runtime:{KAFKA_VERSION}",
-    "io.debezium:debezium-connector-postgres:3.7.1.Final",
-]
+from relake.systems.broker import LOOPBACK, free_port
 
 
 class Postgres:
+    artifact = "postgres"
+
     def __init__(self, programs, port):
         self.programs, self.port = programs, port
 
-    def run(self, statements):
+    @property
+    def connector(self):
+        return {
+            "connector.class": "io.debezium.connector.postgresql.PostgresConnector",
+            "plugin.name": "pgoutput",
+            "database.user": "postgres",
+            "database.dbname": "postgres",
+        }
+
+    @property
+    def _client(self):
         psql = [self.programs / "psql", "-XqAt", "-vON_ERROR_STOP=1", "-Upostgres"]
-        command = [*psql, f"-h{LOOPBACK}", f"-p{self.port}"]
-        return subprocess.check_output(command, input=statements, text=True)
+        return [*psql, f"-h{LOOPBACK}", f"-p{self.port}"]
+
+    def run(self, statements):
+        return subprocess.check_output(self._client, input=statements, text=True)
+
+    @contextmanager
+    def transaction(self, statements):
+        """Runs the statements on entry, and commits them on exit."""
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+        with subprocess.Popen(self._client, text=True, **pipes) as session:
+            print(f"begin; {statements}; select 'open';", file=session.stdin, flush=True)
+            assert session.stdout.readline() == "open\n"
+            yield
+            session.communicate("commit;")
+        assert session.returncode == 0
 
     def rows(self, query):
         return json.loads(self.run(f"select json_agg(q) from ({query}) q"))
@@ -57,38 +75,3 @@ def postgres():
             yield Postgres(programs, port)
         finally:
             run("pg_ctl", "-m", "immediate", "stop")
-
-
-@contextmanager
-def debezium(folder, database, bootstrap, prefix):
-    converter = "org.apache.kafka.connect.json.JsonConverter"
-    worker = {
-        "bootstrap.servers": bootstrap,
-        "key.converter": converter,
-        "value.converter": converter,
-        "offset.storage.file.filename": "offsets",
-        "listeners": f"http://{LOOPBACK}:{free_port()}",
-        "plugin.discovery": "service_load",
-    }
-    connector = {
-        "name": prefix,
-        "connector.class": "io.debezium.connector.postgresql.PostgresConnector",
-        "plugin.name": "pgoutput",
-        "topic.prefix": prefix,
-        "skipped.operations": "none",
-        "database.hostname": LOOPBACK,
-        "database.port": str(database.port),
-        "database.user": "postgres",
-        "database.dbname": "postgres",
-    }
-    for name, settings in {"worker": worker, "connector": connector}.items():
-        (folder / name).write_text(javaproperties.dumps(settings))
-    command = [java("Debezium"), "-Xmx512m", "-cp", f"{jars('Debezium', DEBEZIUM)}/*"]
-    command += ["org.apache.kafka.connect.cli.ConnectStandalone", "worker", "connector"]
-    with (folder / "connect.log").open("w") as log:
-        process = subprocess.Popen(command, cwd=folder, stdout=log, stderr=log)
-    try:
-        yield
-    finally:
-        process.kill()
-        process.wait()
