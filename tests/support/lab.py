@@ -75,6 +75,16 @@ class Lab:
             with (self.folder / "dump.jsonl").open("a") as dump:
                 dump.write(json.dumps(line) + "\n")
 
+    def trim(self, offset, partition=0):
+        """Drops the records before `offset`, as retention does."""
+        if self.kafka:
+            self.kafka.trim(self.topic, offset, partition)
+            return
+        dump = self.folder / "dump.jsonl"
+        lines = list(map(json.loads, dump.read_text().splitlines()))
+        kept = (r for r in lines if r["partition"] != partition or r["offset"] >= offset)
+        dump.write_text("".join(f"{json.dumps(record)}\n" for record in kept))
+
     def job(self, source=None, top=None, **sinks):
         where = {"dump": "dump.jsonl"}
         if self.kafka:

@@ -53,7 +53,7 @@ class Changes:
         columns, keys = list(self.layout.columns.fields), names.keys(self.layout)
         row = ", ".join(f"{sql.text(column)}, {sql.name(column)}" for column in columns)
         was = frames.grouped(self.before, keys, {"_before": f"collect_list(named_struct({row}))"})
-        shown = self.decided.where(f"{WRITES} or {OUTCOME} = 'unexplained'")
+        shown = self.decided.where(f"{WRITES} or {OUTCOME} in ('unexplained', 'unsure')")
         return frames.select(
             frames.beside(shown, was, keys),
             frames.as_they_are(columns)

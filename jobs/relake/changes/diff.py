@@ -1,13 +1,15 @@
-"""The one diff: the rows that a sink wants, against the rows that its table holds."""
+"""The one diff: the rows that a sink wants, against the rows that its table holds.
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+`compare` gives each key a first outcome. Evidence may amend that, and `change_set` saves it.
+"""
+
+from dataclasses import dataclass, replace
 
 from pyspark.sql import DataFrame
 
 from relake.changes import hashing, names, outcomes
 from relake.changes.changeset import BEFORE, DECIDED, ChangeSet, nothing_before, save_side
-from relake.changes.names import AT, DELETE, HASH, WRITES
+from relake.changes.names import AT, DELETE, HASH, VETO, WRITES
 from relake.changes.survivors import survivors
 from relake.changes.target import Target
 from relake.model import sql, types
@@ -32,41 +34,107 @@ class Wanted:
     never_stale: bool = False
     remembered: DataFrame | None = None
     """Deletes from earlier runs: key, watermark and AT."""
-    second_opinion: Callable[[Sequence[DataFrame]], DataFrame | None] | None = None
-    """Given the keys that the table cannot settle, finds those that are stale."""
     replacing: str | None = None
     """SQL for the table's rows about which `rows` is the whole truth."""
     doubting: str | None = None
     """Given when `rows` come from the whole log: SQL for the rows that are older than it."""
+    superseded: str = "false"
+    """SQL for the stored positions that say nothing, since `rows` were chosen with them in view."""
+
+    @property
+    def claimed(self) -> str | None:
+        """SQL for the table's rows that some record should give."""
+        return self.replacing or (self.doubting and "true")
+
+
+@dataclass(frozen=True)
+class Comparison:
+    wanted: Wanted
+    pairs: tuple[DataFrame, ...]
+    """The wanted rows that need a closer look, each beside its stored row, with an outcome."""
+    held: DataFrame | None
+    """Every stored row of those keys. None for a table with no rows."""
+    strays: DataFrame | None
+    """Every row of each key that has a claimed row, and that no record gives."""
 
 
 def diff(wanted: Wanted, target: Target, shelf: Shelf) -> ChangeSet:
-    layout, keys = target.layout, names.keys(target.layout)
-    rows = frames.extend(wanted.rows, {HASH: hashing.row_hash(layout.columns, layout.compared)})
-    if not target.inventory.rows:
-        verdicts = _decided(wanted, rows, None, 1, layout)
-        decided = save_side(DECIDED, verdicts, layout, shelf, names.twins(layout))
-        return ChangeSet.of(nothing_before(target.rows(), shelf), decided, layout, shelf)
+    return change_set(compare(wanted, target, shelf), target, shelf)
 
+
+def compare(wanted: Wanted, target: Target, shelf: Shelf) -> Comparison:
+    layout, rows = target.layout, _hashed(wanted.rows, target.layout)
+    if not target.inventory.rows:
+        pairs = outcomes.judged(rows, None, wanted.remembered, layout)
+        return Comparison(wanted, (pairs,), None, None)
     table = target.rows(_region(wanted, target, shelf))
     suspects = shelf.save("suspects", _suspects(rows, table, wanted, layout))
     rows = _among(rows, suspects, layout, shelf, "ours").rows
     theirs = _among(table, suspects, layout, shelf, "theirs")
-    held, forcing = theirs.rows, "true" if wanted.never_stale else wanted.replacing
-    best = survivors(held, rows, forcing, layout, shelf) if theirs.count else None
-    parts = shelf.engine.parts_for(theirs.bytes)
-    verdicts = _decided(wanted, rows, best, parts, layout)
+    strays = None
+    if wanted.claimed:
+        strays = shelf.save("strays", _strays(target, wanted.rows, wanted.claimed)).rows
+    return Comparison(wanted, _paired(wanted, rows, theirs, layout, shelf), theirs.rows, strays)
 
-    if claimed := wanted.replacing or (wanted.doubting and "true"):
-        strays = shelf.save("strays", _strays(target, wanted.rows, claimed)).rows
-        verdicts.append(outcomes.of_strays(strays, claimed, wanted.doubting))
+
+def amended(
+    first: Comparison, groups: DataFrame, again: Wanted, stored: Saved, layout: Layout, shelf: Shelf
+) -> Comparison:
+    """With the rows of `again` in place of those that `groups` had. `stored` holds theirs."""
+    keys = names.keys(layout)
+    second = _paired(again, _hashed(again.rows, layout), stored, layout, shelf)
+    outdated = frames.having(first.wanted.rows, groups).count()
+    wanted = replace(
+        first.wanted,
+        rows=frames.stacked(frames.lacking(first.wanted.rows, groups), again.rows),
+        count=first.wanted.count - outdated + again.count,
+    )
+    held, strays, given = first.held, first.strays, frames.only(again.rows, keys)
+    if held is not None:
+        held = frames.stacked(frames.lacking(held, groups), frames.having(stored.rows, given))
+    if strays is not None:
+        strays = frames.lacking(strays, given)
+    pairs = (*(frames.lacking(part, groups) for part in first.pairs), *second)
+    return Comparison(wanted, pairs, held, strays)
+
+
+def overruled(comparison: Comparison, vetoes: Saved) -> Comparison:
+    """`vetoes` has one row for each key or group that is to stay as it is, with its VETO."""
+    if not vetoes.count:
+        return comparison
+    by = [column for column in vetoes.rows.columns if column != VETO]
+    given = frames.select(vetoes.rows, frames.as_they_are(by) | {outcomes.NEW_VETO: VETO})
+    pairs = (outcomes.vetoed(frames.beside(part, given, by)) for part in comparison.pairs)
+    strays = comparison.strays
+    if strays is not None:
+        strays = outcomes.with_veto(frames.beside(strays, given, by))
+    return replace(comparison, pairs=tuple(pairs), strays=strays)
+
+
+def change_set(comparison: Comparison, target: Target, shelf: Shelf) -> ChangeSet:
+    wanted, held, layout = comparison.wanted, comparison.held, target.layout
+    keys = names.keys(layout)
+    verdicts = [
+        outcomes.decided(part, layout, wanted.moves_forward, wanted.doubting)
+        for part in comparison.pairs
+    ]
+    if held is None:
+        decided = save_side(DECIDED, verdicts, layout, shelf, names.twins(layout))
+        return ChangeSet.of(nothing_before(target.rows(), shelf), decided, layout, shelf)
+    if wanted.claimed and (strays := comparison.strays) is not None:
+        verdicts.append(outcomes.of_strays(strays, wanted.claimed, wanted.doubting))
         held = frames.stacked(held, frames.lacking(strays, frames.only(held, keys)))
     # A key that keeps its row still has its winner's watermark and position.
     decided = save_side(DECIDED, verdicts, layout, shelf, names.key_twins(layout))
-    touched = hashing.split(frames.only(decided.rows.where(WRITES), keys), keys, parts)
+    written = frames.only(decided.rows.where(WRITES), keys)
+    touched = hashing.split(written, keys, shelf.engine.parts_for(decided.bytes))
     replaced = (frames.having(held, part.distinct()) for part in touched)
     before = save_side(BEFORE, replaced, layout, shelf, names.twins(layout))
     return ChangeSet.of(before, decided, layout, shelf)
+
+
+def _hashed(rows: DataFrame, layout: Layout) -> DataFrame:
+    return frames.extend(rows, {HASH: hashing.row_hash(layout.columns, layout.compared)})
 
 
 def _region(wanted: Wanted, target: Target, shelf: Shelf) -> tuple[Bound, ...]:
@@ -77,20 +145,19 @@ def _region(wanted: Wanted, target: Target, shelf: Shelf) -> tuple[Bound, ...]:
     return target.region_of(frames.only(wanted.rows, names.keys(target.layout)), size)
 
 
-def _decided(
-    wanted: Wanted, rows: DataFrame, held: DataFrame | None, parts: int, layout: Layout
-) -> list[DataFrame]:
+def _paired(
+    wanted: Wanted, rows: DataFrame, stored: Saved, layout: Layout, shelf: Shelf
+) -> tuple[DataFrame, ...]:
     """In parts, where the stored rows would not fit in memory at once."""
-    keys = names.keys(layout)
-    ours = hashing.split(rows, keys, parts)
-    theirs = [None] * parts if held is None else hashing.split(held, keys, parts)
-    pairs = [
-        outcomes.judged(*sides, wanted.remembered, layout)
-        for sides in zip(ours, theirs, strict=True)
-    ]
-    if wanted.second_opinion and (stale := wanted.second_opinion(pairs)) is not None:
-        pairs = [outcomes.overruled(each, stale, layout) for each in pairs]
-    return [outcomes.decided(each, layout, wanted.moves_forward, wanted.doubting) for each in pairs]
+    keys, parts = names.keys(layout), shelf.engine.parts_for(stored.bytes)
+    theirs: list[DataFrame] | list[None] = [None] * parts
+    if stored.count:
+        forcing = "true" if wanted.never_stale else wanted.replacing
+        theirs = hashing.split(survivors(stored.rows, rows, forcing, layout, shelf), keys, parts)
+    return tuple(
+        outcomes.judged(ours, held, wanted.remembered, layout, wanted.superseded)
+        for ours, held in zip(hashing.split(rows, keys, parts), theirs, strict=True)
+    )
 
 
 def _suspects(rows: DataFrame, table: DataFrame, wanted: Wanted, layout: Layout) -> DataFrame:
@@ -124,7 +191,7 @@ def _key_hash(rows: DataFrame, layout: Layout) -> str:
 
 
 def _strays(target: Target, wanted: DataFrame, claimed: str) -> DataFrame:
-    """Every row of each key that has a claimed row, and that no record gives."""
     keys = names.keys(target.layout)
     claimed_keys = frames.only(target.rows().where(sql.holds(claimed)), keys).distinct()
-    return frames.having(target.rows(), frames.lacking(claimed_keys, frames.only(wanted, keys)))
+    strays = frames.having(target.rows(), frames.lacking(claimed_keys, frames.only(wanted, keys)))
+    return frames.extend(strays, {VETO: outcomes.NO_VETO})

@@ -33,6 +33,19 @@ def checksum(hashes: str) -> str:
     return f"coalesce(sum(cast({hashes} as decimal(38,0))), 0)"
 
 
+def differing(
+    one: DataFrame, other: DataFrame, by: Sequence[str], columns: types.Struct, of: Iterable[str]
+) -> DataFrame:
+    """The values of `by` for which the two frames do not hold the same rows, as often."""
+    content = f"cast({row_hash(columns, of)} as decimal(38,0))"
+    signed = [
+        frames.select(rows, frames.as_they_are(by) | {"rows": f"{sign}1", "sum": sign + content})
+        for rows, sign in ((one, "+"), (other, "-"))
+    ]
+    balance = frames.grouped(frames.stacked(*signed), by, {"rows": "sum(rows)", "sum": "sum(sum)"})
+    return frames.only(balance.where("rows != 0 or sum != 0"), by)
+
+
 def split(rows: DataFrame, by: Sequence[str], parts: int) -> list[DataFrame]:
     """Rows that agree on `by` are in the same part."""
     if parts == 1:

@@ -4,7 +4,7 @@ from collections import Counter
 from dataclasses import dataclass
 
 from relake.changes.changeset import ChangeSet
-from relake.changes.names import AT, CHANGED, OUTCOME, WRITES
+from relake.changes.names import AT, CHANGED, OUTCOME, UNBACKED, WRITES
 from relake.changes.outcomes import REMEMBER, REPOSITIONED
 from relake.changes.survivors import DIFFERING
 from relake.model.timeline import Timeline
@@ -20,15 +20,18 @@ class Tally:
     """By the receipt's names for them."""
     changed_columns: dict[str, int]
     differing_copies: int
+    unbacked: int
+    """The other rows that go with no event behind them."""
     new_deletes: int
     timeline: tuple[int, ...]
 
 
 def tally(changes: ChangeSet, keys_wanted: int, timeline: Timeline | None = None) -> Tally:
     sums = {
-        "deduplicated": f"greatest({COPIES} - 1, 0)",
+        "deduplicated": f"if({WRITES}, greatest({COPIES} - 1, 0), 0)",
         "repositioned": f"if({REPOSITIONED}, 1, 0)",
-        "differing": DIFFERING,
+        "differing": f"if({WRITES}, {DIFFERING}, 0)",
+        "unbacked": f"if({UNBACKED}, 1, 0)" if UNBACKED in changes.decided.columns else "0",
         "remember": f"if({REMEMBER}, 1, 0)",
         "wanted": f"if({COPIES} is null, 0, 1)",
     }
@@ -43,9 +46,11 @@ def tally(changes: ChangeSet, keys_wanted: int, timeline: Timeline | None = None
     columns = _changed_columns(changes) if counts["updated"] or counts["repaired"] else {}
     counts["unchanged"] += keys_wanted - counts.pop("wanted", 0)
     counts.pop("spared", 0)
-    differing, remember = counts.pop("differing", 0), counts.pop("remember", 0)
+    differing, unbacked, remember = (
+        counts.pop(n, 0) for n in ("differing", "unbacked", "remember")
+    )
     over_time = tuple(slots[number] for number in range(len(timeline.records) if timeline else 0))
-    return Tally(counts, columns, differing, remember, over_time)
+    return Tally(counts, columns, differing, unbacked, remember, over_time)
 
 
 def _changed_columns(changes: ChangeSet) -> dict[str, int]:

@@ -24,7 +24,7 @@ def showable(expression: str, value: Any, layout: Layout) -> str | None:
 def examples(changes: ChangeSet) -> tuple[dict[str, Any], ...]:
     layout, keys = changes.layout, names.keys(changes.layout)
     differing = changes.decided.where(
-        f"({WRITES} and not {REPOSITIONED}) or {OUTCOME} = 'unexplained'"
+        f"({WRITES} and not {REPOSITIONED}) or {OUTCOME} in ('unexplained', 'unsure')"
     )
     was = {f"_rl_was{number}": sql.name(column) for number, column in enumerate(layout.compared)}
     chosen = frames.only(differing, keys).orderBy(*keys).limit(EXAMPLES).distinct()

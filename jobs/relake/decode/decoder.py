@@ -22,6 +22,7 @@ from relake.model.records import (
     CLASS,
     COUNT,
     KAFKA,
+    KAFKA_KEY,
     KEY,
     RAW,
     REASON,
@@ -111,6 +112,7 @@ class Decoder:
         kept = self._needing_bytes(columns, [*buckets, *standing_elsewhere(places)])
         columns |= {
             KAFKA: places,
+            KAFKA_KEY: pa.array(batch.keys, pa.binary()),
             RAW: as_read(batch, span.topic_id, kept),
             RECORD: pc.add(offsets, self.first_record[batch.source] - span.start),
             BUCKET: _sparse(buckets, size),

@@ -18,6 +18,7 @@ from relake.checks import partitions, proof
 from relake.flow import freshness
 from relake.flow.assess import require_plain_partitions
 from relake.flow.commits import followed_by, how_to_recover, own_commit, stands
+from relake.flow.provenance import with_commits
 from relake.flow.run import Run, marker
 from relake.flow.stopping import stopped
 from relake.model import types
@@ -67,7 +68,7 @@ class Applier:
             raise
         except (Exception, KeyboardInterrupt) as error:
             raise stopped(self.run, self.receipt, self.claim, error) from error
-        return self.receipt
+        return with_commits(self.receipt)
 
     def _patiently(self, step: Callable[[], object]) -> None:
         def explained() -> None:
@@ -144,10 +145,10 @@ class Applier:
         if commit is None:
             return False
         with progress.step(f"Proving {name}"), self._unless_vacuumed(table, commit):
-            written = Target(
-                self.run.engine.spark, table, table.snapshot(commit.version), sink.layout
-            )
+            snapshot = table.snapshot(commit.version)
+            written = Target(self.run.engine.spark, table, snapshot, sink.layout)
             sink, checks = proof.proven(name, sink, commit, written)
+            sink = sink.but(table_id=snapshot.id if snapshot else sink.table_id)
         self.receipt = self.receipt.but(checks=(*self.receipt.checks, *checks))
         if failed := [check.name for check in checks if not check.passed]:
             problem = how_to_recover(name, sink, failed, commit, table)

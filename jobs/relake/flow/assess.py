@@ -5,14 +5,17 @@ from pyspark.sql import DataFrame
 from relake.changes import names
 from relake.changes.changeset import ChangeSet
 from relake.changes.effect import effect_of
+from relake.changes.names import STAYS, UNBACKED
+from relake.changes.outcomes import CHANGES
 from relake.changes.tally import Tally
 from relake.changes.target import Target
 from relake.checks import metrics, proof, suites
 from relake.checks.examples import examples
 from relake.checks.table import refuse_broken_constraints
+from relake.evidence.doubts import group_of
 from relake.model.errors import Refused, Untrusted
 from relake.model.receipt import Check, SinkReceipt
-from relake.model.values import exceeds
+from relake.model.values import FEW, exceeds
 from relake.sinks.binding import Binding
 from relake.systems import frames
 
@@ -51,14 +54,24 @@ def require_plain_partitions(name: str, sink: SinkReceipt, engine: str) -> None:
         raise Untrusted(f"sinks.{name} gets a partition value that is empty or not plain")
 
 
-def refuse_mass_removal(binding: Binding, counted: Tally, keys: int) -> None:
-    limit = binding.sink.max_removed
-    if exceeds(limit, counted.differing_copies, keys):
-        raise Refused(
-            f"sinks.{binding.name}: {counted.differing_copies:,} rows share a key with a different"
-            f" row and would be removed, which is past `max_removed` ({limit}). The key"
-            f" ({', '.join(binding.layout.key)}) is probably wrong; if not, raise the limit."
-        )
+def refuse_mass_removal(binding: Binding, changes: ChangeSet, counted: Tally, keys: int) -> None:
+    limit, rows = binding.sink.max_removed, binding.target.inventory.rows
+    copies, strays = counted.differing_copies, counted.unbacked
+    if strays:  # those that new rows of their group replace are not lost
+        group, decided = group_of(binding), changes.decided
+        renewed = frames.only(decided.where(f"{CHANGES} and {STAYS}"), group)
+        strays = frames.lacking(decided.where(UNBACKED), renewed).count()
+    if not exceeds(limit, copies + strays, keys, few=min(FEW, rows // FEW)):
+        return
+    key = ", ".join(binding.layout.key)
+    what, cause = "share a key with a different row and", f"The key ({key}) is probably wrong"
+    if strays > copies:
+        what, cause = "have no event behind them and", "Check the range, the key and --replace"
+    raise Refused(
+        f"sinks.{binding.name}: {copies + strays:,} of the table's {rows:,} rows {what} would be"
+        f" removed, which is past `max_removed` ({limit}). {cause}; if they should go, set"
+        f" `max_removed: {copies + strays}` on the sink."
+    )
 
 
 def judged(

@@ -1,19 +1,36 @@
-"""One sink's part of a plan: from the rows that it wants to a checked change set."""
+"""One sink's part of a plan: its rows against its table, its doubts, and its change set."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import cache, partial
+
+from pyspark.sql import DataFrame
 
 from relake.changes.changeset import BEFORE, DECIDED, ChangeSet
-from relake.changes.diff import Wanted, diff
+from relake.changes.diff import Comparison, Wanted, change_set, compare, overruled
 from relake.changes.names import AT
+from relake.changes.outcomes import CHANGES
+from relake.changes.reviewed import unreviewed
 from relake.changes.tally import tally
-from relake.checks import partitions
-from relake.flow import assess, memory
+from relake.checks import event_ids, partitions
+from relake.checks.records import IS_EVENT
+from relake.evidence import corrections, doubts, rebuilding, winners
+from relake.evidence.doubts import Earlier, Standing, group_of
+from relake.evidence.groups import Trust
+from relake.evidence.rebuilding import StoredEvents
+from relake.evidence.related import EVENT, Evidence
+from relake.flow import assess, memory, wanting
+from relake.flow.gather import Question
+from relake.flow.intake import Intake
+from relake.flow.provenance import Provenance
 from relake.flow.run import Run
-from relake.model import sql
 from relake.model.errors import Refused
-from relake.model.receipt import Check, Deletes, Memory, Receipt, SinkReceipt
-from relake.model.sink import upstream_of
+from relake.model.horizon import in_spans
+from relake.model.receipt import Check, Deletes, Receipt, SinkReceipt
+from relake.model.sink import TotalsSink
 from relake.sinks.binding import Binding
+from relake.sinks.rebuilt import Upstream
+from relake.systems import frames
 from relake.systems.shelf import Shelf
 
 
@@ -25,53 +42,179 @@ class Planned:
     changes: ChangeSet
 
 
-def compared(
-    run: Run,
-    receipt: Receipt,
-    binding: Binding,
-    wanted: Wanted,
-    past: Memory,
-    shelf: Shelf,
-) -> Planned:
-    name, target, writing = binding.name, binding.target, receipt.action == "run"
-    by_position = receipt.replace.get(name) == ""
-    known = past.deletes.get(name)
-    remembers = not upstream_of(binding.sink)
-    forgetting = receipt.range if by_position else ()
-    remembered = (
-        memory.remembered_deletes(name, known, wanted.rows, binding.layout, run.stored, forgetting)
-        if remembers
-        else None
-    )
-    wanted = replace(
-        wanted,
-        remembered=remembered,
-        replacing=memory.in_spans(f"{AT}.", receipt.range)
-        if by_position
-        else receipt.replace.get(name),
-        doubting=_older_than_the_log(receipt) if receipt.full else None,
-    )
-    if by_position and not binding.layout.positioned:
-        raise Refused(
-            f"sinks.{name}: the table has no `_kafka` column to tell which rows came from the"
-            f' range. Say which rows you mean: --replace {name}="SQL".'
-        )
-    changes = diff(wanted, target, shelf)
-    # Filling an empty table is no damage.
-    counted = tally(changes, wanted.count, receipt.timeline if target.inventory.rows else None)
-    sink = assess.described(binding.sink.kind, changes, counted, target)
-    deletes = None
-    if writing:
-        assess.refuse_mass_removal(binding, counted, wanted.count)
-        assess.refuse_unsafe_write(name, sink, changes, target, run.engine.name)
-        partitions.refuse_too_many(name, sink, run.engine)
-        if remembers and (counted.new_deletes or known):
-            deletes = memory.deletes_after(
-                known, remembered, changes, bool(counted.new_deletes), by_position, shelf
+@dataclass(frozen=True)
+class Diffed:
+    """A sink after its first diff."""
+
+    name: str
+    comparison: Comparison
+    question: Question | None = None
+    """None if nothing is in doubt."""
+    stored_events: StoredEvents | None = None
+
+
+@dataclass(frozen=True)
+class SinkPlanner:
+    """The stages of one sink, in the order in which `plan` calls them."""
+
+    run: Run
+    receipt: Receipt
+    intake: Intake
+    bindings: Mapping[str, Binding]
+    provenance: Provenance
+    name: str
+    upstream: Upstream | None
+    shelf: Shelf
+
+    @property
+    def binding(self) -> Binding:
+        return self.bindings[self.name]
+
+    def diff(self) -> Diffed:
+        binding, standing, unordered = self.binding, self._standing, None
+        if self.upstream:
+            is_final = standing.vouches or not binding.sink.look_outside
+            wanted, unordered = wanting.from_an_events_sink(
+                binding, self.upstream, is_final, self.shelf
             )
-    sink, checks = assess.judged(binding, sink, changes, wanted.rows)
-    shelf.drop_all_but(BEFORE, DECIDED)
-    return Planned(sink, checks, deletes, changes)
+        else:
+            accepted = self.receipt.records.accepted
+            wanted = wanting.from_the_range(binding, self.intake.accepted, accepted, self.shelf)
+            event_ids.refuse_clashes_with_the_table(wanted.rows, binding, standing.source)
+        comparison = compare(self._with_claims(wanted), binding.target, self.shelf)
+        if not binding.sink.look_outside:
+            return Diffed(self.name, comparison)
+
+        found = doubts.in_doubt(comparison, binding, standing) + self._corrected()
+        for pairs in comparison.pairs if unordered is not None else ():
+            guessed = frames.only(frames.having(pairs.where(CHANGES), unordered), unordered.columns)
+            found.append(doubts.as_doubts(guessed, Earlier.ALL, again=True))
+        if not found or not (saved := self.shelf.save("doubts", frames.stacked(*found))).count:
+            return Diffed(self.name, comparison)
+        groups = self.shelf.save(
+            "groups", frames.only(saved.rows, group_of(binding)).distinct()
+        ).rows
+        stored = self.upstream and StoredEvents.of(groups, binding, self.upstream, self.shelf)
+        ids = stored and stored.after.select(EVENT).distinct()
+        question = Question(binding, saved.rows, groups, ids, self.shelf.within("evidence"))
+        return Diffed(self.name, comparison, question, stored)
+
+    def decide_again(self, diffed: Diffed, evidence: Evidence | None) -> Comparison:
+        question, binding, shelf = diffed.question, self.binding, self.shelf.within("again")
+        if question is None or evidence is None:
+            return diffed.comparison
+        if self.upstream is None or diffed.stored_events is None:
+            return winners.decided_again(
+                diffed.comparison,
+                question.doubts,
+                question.groups,
+                evidence,
+                binding,
+                self.bindings,
+                self._standing,
+                shelf,
+            )
+        return rebuilding.decided_again(
+            diffed.comparison,
+            question.groups,
+            evidence,
+            diffed.stored_events,
+            binding,
+            self.upstream,
+            self.bindings,
+            self.run.job.source,
+            self._trust(self.upstream.binding.name, evidence),
+            shelf,
+        )
+
+    def within_the_review(self, comparison: Comparison) -> Comparison:
+        """Only a second diff has a plan before it."""
+        planned, layout = self.receipt.sinks.get(self.name), self.binding.layout
+        if planned is None or planned.layout.key != layout.key:
+            return comparison
+        reviewed = replace(self.run.changes(planned), layout=layout)
+        if planned.layout.compared != layout.compared:  # a run that has begun bears with edits
+            reviewed = replace(
+                reviewed, before=frames.like(self.binding.target.rows(), reviewed.before)
+            )
+        vetoes = unreviewed(comparison, reviewed, group_of(self.binding))
+        return overruled(comparison, self.shelf.save("unreviewed", vetoes))
+
+    def checked(self, comparison: Comparison) -> Planned:
+        run, receipt, binding, name = self.run, self.receipt, self.binding, self.name
+        wanted, target = comparison.wanted, binding.target
+        changes = change_set(comparison, target, self.shelf)
+        # Filling an empty table is no damage.
+        counted = tally(changes, wanted.count, receipt.timeline if target.inventory.rows else None)
+        sink = assess.described(binding.sink.kind, changes, counted, target)
+        deletes = known = self.provenance.tables[name].deletes
+        if receipt.action == "run":
+            assess.refuse_mass_removal(binding, changes, counted, wanted.count)
+            assess.refuse_unsafe_write(name, sink, changes, target, run.engine.name)
+            partitions.refuse_too_many(name, sink, run.engine)
+            if not self.upstream and (counted.new_deletes or known):
+                any_new, rewrite = bool(counted.new_deletes), self._replaces_by_position
+                deletes = memory.deletes_after(
+                    known, wanted.remembered, changes, any_new, rewrite, self.shelf
+                )
+        sink, checks = assess.judged(binding, sink, changes, wanted.rows)
+        self.shelf.drop_all_but(BEFORE, DECIDED)
+        return Planned(sink, checks, deletes, changes)
+
+    @property
+    def _standing(self) -> Standing:
+        request = self.receipt.request
+        assert request is not None
+        spans = () if request.quarantine else self.receipt.range
+        vouches = self.provenance.vouches(self.name)
+        return Standing(vouches, self.run.job.source, spans, request.narrowed)
+
+    @property
+    def _replaces_by_position(self) -> bool:
+        return self.receipt.replace.get(self.name) == ""
+
+    def _with_claims(self, wanted: Wanted) -> Wanted:
+        """With what the run says of the table's other rows, and what earlier runs deleted."""
+        name, receipt, layout = self.name, self.receipt, self.binding.layout
+        replacing, forgetting = receipt.replace.get(name), ()
+        if self._replaces_by_position:
+            if not layout.positioned:
+                raise Refused(
+                    f"sinks.{name}: the table has no `_kafka` column to tell which rows came from"
+                    f' the range. Say which rows you mean: --replace {name}="SQL".'
+                )
+            replacing, forgetting = in_spans(AT, receipt.range), receipt.range
+        known = None if self.upstream else self.provenance.tables[name].deletes
+        return replace(
+            wanted,
+            remembered=memory.remembered_deletes(
+                name, known, wanted.rows, layout, self.run.stored, forgetting
+            ),
+            replacing=replacing,
+            doubting=_older_than_the_log(receipt) if receipt.full else None,
+        )
+
+    def _corrected(self) -> list[DataFrame]:
+        """Doubts about the rows that an event of the range gave under another key or watermark."""
+        binding, source = self.binding, self.run.job.source
+        ids = doubts.stored_event_id(binding, source)
+        # The id of a change is a digest of it, so it is never corrected.
+        if not (ids and binding.target.inventory.rows) or source.envelope == "debezium":
+            return []
+        events = binding.rows(self.intake.accepted.where(IS_EVENT))
+        found = corrections.contradicted(binding.target.rows(), events, ids, binding.layout)
+        saved = self.shelf.save("contradicted", found)
+        keys = corrections.both_keys(saved.rows, binding.layout)
+        return [doubts.as_doubts(keys, Earlier.ALL, again=True)] * bool(saved.count)
+
+    def _trust(self, feeding: str, evidence: Evidence) -> Trust:
+        known, sink = self.provenance, self.binding.sink
+        return Trust(
+            has_what_was_dropped=known.has_what_was_dropped(feeding, self.name, evidence.horizon),
+            is_followed=known.tables[feeding].exclusive and known.follows_its_events(self.name),
+            is_anothers=cache(partial(known.is_another_jobs_record, feeding, self.run.job.name)),
+            has_drift=isinstance(sink, TotalsSink) and sink.drift is not None,
+        )
 
 
 def _older_than_the_log(receipt: Receipt) -> str:
@@ -79,5 +222,4 @@ def _older_than_the_log(receipt: Receipt) -> str:
     trimmed = [span for span in receipt.range if span.start > 0 or span.compacted]
     if not trimmed:
         return "false"
-    kept = tuple(span for span in receipt.range if not span.compacted)
-    return f"not {sql.holds(memory.in_spans(f'{AT}.', kept))}"
+    return f"not {in_spans(AT, (span for span in receipt.range if not span.compacted))}"

@@ -46,7 +46,8 @@ def refuse_damaged_rows(run: Run, receipt: Receipt) -> None:
     """Found only when they are needed, they would strand a run that has written other sinks."""
     for sink in receipt.sinks.values():
         run.changes(sink)
-    deletes = (folder for each in receipt.memory.deletes.values() for folder in each.folders)
+    remembered = (table.deletes for table in receipt.memory.tables if table.deletes)
+    deletes = (folder for each in remembered for folder in each.folders)
     for folder in (*deletes, *receipt.memory.quarantine):
         run.stored.open(folder)
 

@@ -18,7 +18,7 @@ from relake.model import envelopes, sql
 from relake.model.errors import Refused
 from relake.model.job import Job
 from relake.model.range import Partition, Range
-from relake.model.records import AS_READ, BUCKET, CLASS, KEPT_BYTES, RAW, REASON, RECORD
+from relake.model.records import AS_READ, BUCKET, CLASS, KAFKA_KEY, KEPT_BYTES, RAW, REASON, RECORD
 from relake.read.log import Log
 from relake.read.timing import Timed
 from relake.sinks import needs
@@ -38,8 +38,10 @@ class Intake:
 
     @classmethod
     def open(cls, shelf: Shelf, job: Job) -> "Intake":
-        records = _as_needed(shelf.open(RECORDS), job)
-        return cls(records, shelf.open(REJECTED), shelf.open(DUPLICATES))
+        saved = shelf.open(RECORDS)
+        if KAFKA_KEY not in saved.rows.columns:  # format 1 had it only among the kept bytes
+            saved = replace(saved, rows=frames.extend(saved.rows, {KAFKA_KEY: f"{RAW}.key"}))
+        return cls(_as_needed(saved, job), shelf.open(REJECTED), shelf.open(DUPLICATES))
 
     @property
     def records(self) -> DataFrame:
@@ -78,7 +80,7 @@ def take_in(
     records = read(job, fixed, log, bindings, shelf, rate, narrowing)
     with progress.step("Checking and deduplicating"):
         rejected = reject(records, job, bindings, narrowing, shelf)
-        copies = shelf.save("copies", copies_in(passing(records.rows, rejected), job))
+        copies = shelf.save("copies", _copies_in(passing(records.rows, rejected), job))
         event_ids.refuse_clashes_in_the_range(copies.rows, job.source)
         duplicates = shelf.save(DUPLICATES, dedup.losers(copies.rows))
         shelf.drop("copies")
@@ -89,9 +91,14 @@ def reject(
     records: Saved, job: Job, bindings: Mapping[str, Binding], narrowing: str | None, shelf: Shelf
 ) -> Saved:
     """Most ranges have no record that could fail, and the reader has seen that."""
-    if job.source.where or narrowing or parquet.may_have_values(records.location, KEPT_BYTES):
+    if job.source.where or narrowing or may_hold_faults(records):
         return shelf.save(REJECTED, judging.rejected(records.rows, job, bindings, narrowing))
     return shelf.save_nothing(REJECTED, judging.VERDICT)
+
+
+def may_hold_faults(records: Saved) -> bool:
+    """The reader keeps the bytes of each record that could go to quarantine."""
+    return parquet.may_have_values(records.location, KEPT_BYTES)
 
 
 def read(
@@ -151,5 +158,5 @@ def without(records: DataFrame, dropped: Saved) -> DataFrame:
     return frames.lacking(records, dropped.rows.select(RECORD)) if dropped.count else records
 
 
-def copies_in(records: DataFrame, job: Job) -> DataFrame:
+def _copies_in(records: DataFrame, job: Job) -> DataFrame:
     return dedup.copies(records.where(IS_EVENT), job.source.identity, job.source.event_schema)

@@ -15,6 +15,7 @@ from relake.changes.outcomes import REMEMBER
 from relake.flow.intake import Intake, first_records
 from relake.model import sql
 from relake.model.errors import Refused
+from relake.model.horizon import in_partition, in_spans
 from relake.model.range import Span
 from relake.model.receipt import Deletes, Layout, Receipt
 from relake.model.records import QUARANTINE, RECORD
@@ -22,20 +23,6 @@ from relake.systems import frames
 from relake.systems.shelf import Shelf
 
 MOST_FOLDERS = 16
-
-
-def in_spans(at: str, spans: tuple[Span, ...]) -> str:
-    return sql.any_of(
-        f"{_in_partition(at, span)} and {at}offset >= {span.start} and {at}offset < {span.arrived}"
-        for span in spans
-    )
-
-
-def _in_partition(at: str, span: Span) -> str:
-    same_topic = f"{at}topic = {sql.text(span.topic)}"
-    if span.topic_id:
-        same_topic += f" and coalesce({at}topic_id = {sql.text(span.topic_id)}, true)"
-    return f"{same_topic} and {at}partition = {span.partition}"
 
 
 def remembered_deletes(
@@ -48,7 +35,8 @@ def remembered_deletes(
 ) -> DataFrame | None:
     if known is None or not known.folders:
         return None
-    if known.definition != _definition(layout):
+    # A watermark may lose its last parts, since each delete has its position too.
+    if known.definition[: len(_definition(layout))] != _definition(layout):
         if forgetting:
             return None
         raise Refused(
@@ -60,7 +48,7 @@ def remembered_deletes(
     rows = frames.stacked(
         *(frames.select(stored.open(folder).rows, columns) for folder in known.folders)
     )
-    return rows.where(f"not {sql.holds(in_spans(f'{AT}.', forgetting))}") if forgetting else rows
+    return rows.where(f"not {in_spans(AT, forgetting)}") if forgetting else rows
 
 
 def deletes_after(
@@ -97,7 +85,7 @@ def quarantine_after(
         firsts = first_records(receipt.fixed_range)
         numbers = [
             (
-                f"{_in_partition('', span)} and offset between {span.start} and {span.end - 1}",
+                f"{in_partition('', span)} and offset between {span.start} and {span.end - 1}",
                 f"offset + ({firsts[span.source] - span.start})",
             )
             for span in receipt.range

@@ -1,23 +1,24 @@
-"""Planning: read the range, diff each sink, and judge every check. Writes to no sink."""
+"""Planning: read the range, diff each sink, gather evidence, and check. Writes to no sink."""
 
 import secrets
 from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from dataclasses import replace
-from functools import partial
 
-from relake.checks import accounting, event_ids, exploded, suites, table
+from relake.checks import accounting, exploded, suites, table
 from relake.checks.records import IS_EVENT, rows_of
-from relake.flow import memory, wanting
+from relake.evidence.related import Evidence
+from relake.flow import memory, provenance
 from relake.flow.admission import admit, masked_fields
-from relake.flow.compare import Planned, compared
+from relake.flow.compare import Diffed, Planned, SinkPlanner
+from relake.flow.gather import gather
 from relake.flow.intake import Intake, take_in
-from relake.flow.outside import Outside
+from relake.flow.provenance import Provenance
 from relake.flow.run import Run
+from relake.flow.surroundings import Surroundings
 from relake.model.coverage import advanced
 from relake.model.errors import Refused
-from relake.model.receipt import Memory, Receipt
+from relake.model.receipt import Deletes, Memory, Receipt
 from relake.model.sink import upstream_of
 from relake.report import logs
 from relake.sinks import state
@@ -37,6 +38,7 @@ def plan(run: Run, draft: Receipt) -> Receipt:
         table.refuse_unwritable(binding)
         if run.engine.name == "spark":
             table.refuse_unsafe_log_store(binding)
+    known = provenance.recalled(run, draft, bindings)
     if job.has_suites:
         suites.preload()
 
@@ -57,6 +59,11 @@ def plan(run: Run, draft: Receipt) -> Receipt:
     with refusing(receipt):
         accounting.refuse_systemic_faults(found, job, intake.records)
         exploded.refuse_rows_that_collide(intake.accepted, bindings)
+        if receipt.replace and not (found.records.accepted or found.records.tombstones):
+            raise Refused(
+                "--replace takes the range for the whole truth, and the job accepts no record of"
+                " it. Check --from and --to, and the job's `where` and rules."
+            )
     if job.source.expectations:
         with progress.step("Checking the source's expectations"):
             events = frames.only(intake.accepted.where(IS_EVENT), job.source.event_schema.fields)
@@ -64,14 +71,15 @@ def plan(run: Run, draft: Receipt) -> Receipt:
                 job.source.expectations, events, "source", None, masked_fields(job)
             )
         receipt = receipt.but(checks=tuple(checks))
-    return _plan_sinks(run, receipt, intake, bindings)
+    return _plan_sinks(run, receipt, intake, bindings, known)
 
 
 def replan(run: Run, receipt: Receipt) -> Receipt:
     """Diffs and checks the sinks that are not yet written again, from the saved records."""
     assert receipt.request is not None
     bindings = admit(run.job, run.engine, receipt.request.where, receipt.replace)
-    return _plan_sinks(run, receipt, Intake.open(run.shelf, run.job), bindings)
+    known = provenance.recalled(run, receipt, bindings)
+    return _plan_sinks(run, receipt, Intake.open(run.shelf, run.job), bindings, known)
 
 
 @contextmanager
@@ -85,12 +93,11 @@ def refusing(receipt: Receipt) -> Iterator[None]:
 
 
 def _plan_sinks(
-    run: Run, receipt: Receipt, intake: Intake, bindings: Mapping[str, Binding]
+    run: Run, receipt: Receipt, intake: Intake, bindings: Mapping[str, Binding], known: Provenance
 ) -> Receipt:
     shelf = run.shelf.within(f"plan-{secrets.token_hex(4)}")
     done = {name: sink for name, sink in receipt.sinks.items() if sink.after}
-    past = run.workspace.memory()
-    outside = Outside(run, receipt, intake, bindings, shelf.within("outside"))
+    surroundings, looked_outside = Surroundings(run, receipt), receipt.looked_outside
     planned: dict[str, Planned] = {}
 
     def upstream(name: str) -> Upstream:
@@ -102,35 +109,41 @@ def _plan_sinks(
             return Upstream(feeding, run.changes(done[name]), True, in_range)
         return Upstream(feeding, planned[name].changes, False, in_range)
 
-    def plan_one(binding: Binding) -> Planned:
-        own = shelf.within(f"sinks/{binding.name}")
-        with progress.step(f"Comparing {binding.name}"):
-            if feeding := upstream_of(binding.sink):
-                wanted = wanting.from_an_events_sink(binding, upstream(feeding), outside, own)
-            else:
-                wanted = wanting.from_the_range(
-                    binding, intake.accepted, receipt.records.accepted, own
-                )
-                event_ids.refuse_clashes_with_the_table(wanted.rows, binding, run.job.source)
-            if not wanted.never_stale:
-                wanted = replace(wanted, second_opinion=partial(outside.stale_keys, binding))
-            return compared(run, receipt, binding, wanted, past, own)
+    def planner(binding: Binding) -> SinkPlanner:
+        feeding, own = upstream_of(binding.sink), shelf.within(f"sinks/{binding.name}")
+        events = upstream(feeding) if feeding else None
+        return SinkPlanner(run, receipt, intake, bindings, known, binding.name, events, own)
+
+    def first_diff(sink: SinkPlanner) -> Diffed:
+        with progress.step(f"Comparing {sink.name}"):
+            return sink.diff()
+
+    def conclude(sink: SinkPlanner, diffed: Diffed, evidence: Evidence | None) -> Planned:
+        with progress.step(f"Checking {sink.name}"):
+            return sink.checked(sink.within_the_review(sink.decide_again(diffed, evidence)))
 
     with refusing(receipt), ThreadPoolExecutor(run.engine.side_by_side) as pool:
+        # A sink that is built from another needs that one's final change set.
         for is_derived in (False, True):
-            due = [
-                b
-                for b in bindings.values()
-                if b.name not in done and bool(upstream_of(b.sink)) == is_derived
-            ]
-            planned |= dict(zip((b.name for b in due), pool.map(plan_one, due), strict=True))
-    shelf.drop("outside")
+            due = [b for b in bindings.values() if bool(upstream_of(b.sink)) == is_derived]
+            sinks = [planner(binding) for binding in due if binding.name not in done]
+            diffs = list(pool.map(first_diff, sinks))
+            evidence: dict[str, Evidence] = {}
+            if questions := [each.question for each in diffs if each.question]:
+                scratch = shelf.within("gathering")
+                evidence, offsets = gather(
+                    run, receipt, intake, bindings, questions, surroundings, scratch
+                )
+                looked_outside += offsets
+            concluded = pool.map(conclude, sinks, diffs, (evidence.get(s.name) for s in sinks))
+            planned |= {sink.name: each for sink, each in zip(sinks, concluded, strict=True)}
+    shelf.drop("gathering")
 
     kept = [check for check in receipt.checks if check.sink is None or check.sink in done]
     receipt = receipt.but(
         sinks={name: done.get(name) or planned[name].sink for name in bindings},
         checks=(*kept, *(check for each in planned.values() for check in each.checks)),
-        looked_outside=receipt.looked_outside + outside.offsets_read,
+        looked_outside=looked_outside,
     )
     if receipt.action == "verify":
         return receipt
@@ -139,15 +152,21 @@ def _plan_sinks(
         raise Refused(
             f"{len(failed)} of the checks failed: {listed}. Mend the data or the suite.", receipt
         )
-    deletes = {
-        name: receipt.memory.deletes[name] for name in done if name in receipt.memory.deletes
-    }
-    deletes |= {name: each.deletes for name, each in planned.items() if each.deletes}
-    return _remembering(run, receipt, intake, past.but(deletes=past.deletes | deletes))
+    deletes = {name: each.deletes for name, each in planned.items()}
+    return _remembering(run, receipt, intake, known, deletes)
 
 
-def _remembering(run: Run, receipt: Receipt, intake: Intake, past: Memory) -> Receipt:
+def _remembering(
+    run: Run,
+    receipt: Receipt,
+    intake: Intake,
+    known: Provenance,
+    deletes: Mapping[str, Deletes | None],
+) -> Receipt:
     assert receipt.request is not None
+    past = known.past
     quarantine, resolved = memory.quarantine_after(past.quarantine, receipt, intake, run.stored)
     coverage = past.coverage if receipt.request.narrowed else advanced(past.coverage, receipt.range)
-    return receipt.but(resolved=resolved, memory=past.but(coverage=coverage, quarantine=quarantine))
+    tables = provenance.tables_after(known, receipt, deletes)
+    after = Memory(coverage=coverage, tables=tables, quarantine=quarantine)
+    return receipt.but(resolved=resolved, memory=after)

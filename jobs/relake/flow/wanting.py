@@ -6,9 +6,9 @@ from relake.changes import names
 from relake.changes.diff import Wanted
 from relake.checks.records import IS_EVENT, takes_tombstones
 from relake.checks.table import refuse_lossy_casts
-from relake.flow.outside import Outside
-from relake.model.sink import HistorySink, StateSink, TotalsSink
-from relake.sinks import history, rebuilt, shape, state, totals
+from relake.evidence.doubts import group_of
+from relake.model.sink import StateSink, TotalsSink
+from relake.sinks import kinds, rebuilt, shape, state, totals
 from relake.sinks.binding import Binding
 from relake.sinks.rebuilt import Upstream
 from relake.systems import frames
@@ -27,51 +27,35 @@ def from_the_range(binding: Binding, accepted: DataFrame, count: int, shelf: She
 
 
 def from_an_events_sink(
-    binding: Binding, upstream: Upstream, outside: Outside | None, shelf: Shelf
-) -> Wanted:
-    """With no `outside` this is an undo, in which totals follow whatever their `drift`."""
-    sink, layout = binding.sink, binding.layout
+    binding: Binding, upstream: Upstream, is_final: bool, shelf: Shelf
+) -> tuple[Wanted, DataFrame | None]:
+    """Also gives the groups whose events tie, in an order that the events sink does not keep.
+
+    With `is_final`, no evidence will follow.
+    """
+    sink, layout, group = binding.sink, binding.layout, group_of(binding)
     changed = upstream.binding.as_events(upstream.changes.after)
     refuse_lossy_casts(binding, shape.shaped(changed, sink))
-    keys = names.keys(layout)[:-1] if isinstance(sink, HistorySink) else names.keys(layout)
-    exists = binding.target.snapshot is not None
-    if outside is None or (isinstance(sink, TotalsSink) and sink.drift == "keep" and exists):
+    unordered = None
+    if isinstance(sink, TotalsSink) and sink.drift == "keep" and binding.target.inventory.rows:
         rows = totals.moved(binding, upstream)
+    elif isinstance(sink, TotalsSink):
+        touched = shelf.save("touched", upstream.touched(binding, group)).rows
+        rows = totals.recomputed(binding, upstream, touched, is_final)
     else:
-        touched = shelf.save("touched", upstream.touched(binding, keys)).rows
-        if isinstance(sink, TotalsSink):
-            rows = totals.recomputed(binding, upstream, touched)
-        else:
-            rows = _rebuilt(touched, binding, upstream, outside, shelf)
+        touched = shelf.save("touched", upstream.touched(binding, group)).rows
+        moved = shelf.save("moved", frames.having(upstream.moved(binding, group), touched)).rows
+        before, after = (
+            shelf.save(name, frames.having(upstream.placed_rows(binding, events), keys)).rows
+            for name, events, keys in (
+                ("events-before", upstream.before, moved),
+                ("events-after", upstream.after, touched),
+            )
+        )
+        rows = kinds.rows_in_place_of(before, after, moved, binding, shelf)
+        unordered = rebuilt.blind_ties(after, [*names.keys(layout), *names.marks(layout)])
+        unordered = frames.only(unordered, group).distinct()
     saved = shelf.save("wanted", rows)
     is_state = isinstance(sink, StateSink)
-    return Wanted(saved.rows, saved.count, moves_forward=is_state, never_stale=not is_state)
-
-
-def _rebuilt(
-    touched: DataFrame, binding: Binding, upstream: Upstream, outside: Outside, shelf: Shelf
-) -> DataFrame:
-    """From a row for each event: of the moved keys before this run, and of all keys after it."""
-    layout = binding.layout
-    moved = frames.having(upstream.moved(binding, touched.columns), touched)
-    moved = shelf.save("moved", moved).rows
-
-    def saved(known: DataFrame | None, attempt: str) -> tuple[DataFrame, DataFrame]:
-        def side(name: str, events: DataFrame, keys: DataFrame) -> DataFrame:
-            placed = events if known is None else upstream.placed(events, known)
-            rows = frames.having(upstream.rows_for(binding, placed), keys)
-            return shelf.save(f"events-{name}{attempt}", rows).rows
-
-        return side("before", upstream.before, moved), side("after", upstream.after, touched)
-
-    before, after = saved(upstream.in_range, "")
-    if rebuilt.has_blind_ties(after, [*names.keys(layout), *names.marks(layout)]):
-        feeding = upstream.binding
-        before, after = saved(state.winners(outside.whole_log(feeding), feeding), "-placed")
-    if isinstance(binding.sink, HistorySink):
-        return history.intervals(before, after, moved, binding, shelf)
-    before, after = (
-        state.saved_winners(events, binding, shelf.within(f"winners-{side}")).rows
-        for side, events in (("before", before), ("after", after))
-    )
-    return rebuilt.superseding(rebuilt.completed(before, after, moved), after, layout)
+    wanted = Wanted(saved.rows, saved.count, moves_forward=is_state, never_stale=not is_state)
+    return wanted, unordered

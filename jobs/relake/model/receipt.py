@@ -13,7 +13,7 @@ from relake.model.records import KAFKA, POSITION
 from relake.model.timeline import Timeline
 from relake.model.values import Frozen
 
-FORMAT = 1
+FORMAT = 2
 OUTCOMES = ("inserted", "updated", "repaired", "deleted", "unchanged", "stale")
 Status = Literal[
     "planned",
@@ -210,11 +210,37 @@ class Deletes(Part):
     folders: tuple[str, ...] = ()
 
 
+class TableMemory(Part):
+    """What a job knows of one table. It goes by the table's id, so a sink may be renamed."""
+
+    name: str
+    """Tells this entry from any other, also from an earlier one for the same table."""
+    sink: str
+    location: str
+    table_id: str | None = None
+    """None until the table exists."""
+    version: int | None = None
+    """Where the last run left the table."""
+    checked: int | None = None
+    """The table's history has been read up to this version."""
+    exclusive: bool = True
+    """Only this workspace's runs have changed its data."""
+    made_here: bool = False
+    """This job created it."""
+    caught_up: bool = False
+    """It was given everything that `last-run` has passed."""
+    from_offset_zero: bool = False
+    """It was given every record from the start of each partition."""
+    built_from: str | None = None
+    """The `name` of the events table whose every change it has followed."""
+    deletes: Deletes | None = None
+
+
 class Memory(Part):
     """What a job carries from one applied run to the next."""
 
     coverage: tuple[Coverage, ...] = ()
-    deletes: dict[str, Deletes] = {}
+    tables: tuple[TableMemory, ...] = ()
     quarantine: tuple[str, ...] = ()
     """The workspace folders that hold the open quarantine entries."""
 

@@ -10,6 +10,8 @@ KEY = "_key"
 """Kafka's key, read by the source's `key_format`."""
 RECORD = "_rl_record"
 """The offset's number within the whole range, which identifies the record in one run."""
+KAFKA_KEY = "_rl_kafka_key"
+"""Its bytes, which tie a record that cannot be decoded to the others of its key."""
 BUCKET = "_rl_bucket"
 """Why the row is not an event, or null."""
 COUNT = "_rl_count"
@@ -41,4 +43,6 @@ QUARANTINE = Struct({**AS_READ.fields, "class": STRING, "reason": STRING, "run":
 
 def record_schema(events: Struct) -> Struct:
     bookkeeping = {RECORD: LONG, BUCKET: STRING, COUNT: LONG, CLASS: STRING, REASON: STRING}
-    return Struct({**events.fields, KAFKA: POSITION, RAW: AS_READ, **bookkeeping})
+    return Struct(
+        {**events.fields, KAFKA: POSITION, KAFKA_KEY: BINARY, RAW: AS_READ, **bookkeeping}
+    )

@@ -56,7 +56,9 @@ class TableSink(Frozen):
     evolve: bool = False
     """Adds the columns that the table lacks."""
     max_removed: Limit = "1%"
-    """The share of the range's keys, or count, of differing surplus rows that a run may remove."""
+    """How many rows may go with no delete event: a share of the range's keys, or a count."""
+    look_outside: bool = True
+    """Reads beyond the range for the changes that the table cannot vouch for."""
     sole_writer: bool = False
     """Says that nothing else writes this table, which makes Spark's S3 log store safe."""
     metrics: dict[Text, Sql] = {}
@@ -80,8 +82,6 @@ class ShapedSink(TableSink):
     """Each column and its expression. By default, every field."""
     transform: Annotated[str, Field(pattern=r"^[\w.]+:\w+$")] | None = None
     """In place of `columns`: `module:function`, from DataFrame to DataFrame, keeping `_kafka`."""
-    look_outside: bool = True
-    """Reads beyond the range when the table cannot tell whether a row is newer."""
 
     @model_validator(mode="after")
     def _has_one_shape(self) -> Self:

@@ -92,10 +92,10 @@ def _limit(text: Any) -> str:
     return limit
 
 
-def exceeds(limit: str, count: int, of: int) -> bool:
-    """A share says nothing about a handful, so only a count can refuse ten or fewer."""
+def exceeds(limit: str, count: int, of: int, few: int = FEW) -> bool:
+    """A share says nothing about a handful, so only a count can refuse that `few`."""
     if limit.endswith("%"):
-        return count > FEW and count * 100 > float(limit[:-1]) * of
+        return count > few and count * 100 > float(limit[:-1]) * of
     return count > int(limit)
 
 

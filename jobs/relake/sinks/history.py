@@ -3,7 +3,7 @@
 from pyspark.sql import DataFrame
 
 from relake.changes import hashing, names, order
-from relake.changes.names import AT, DELETE, FLAGGED
+from relake.changes.names import AT, DELETE, FLAGGED, UNBACKED
 from relake.model import sql
 from relake.model.sink import HistorySink
 from relake.sinks.binding import Binding
@@ -17,29 +17,46 @@ FIRST_KNOWN = "_rl_first_known"
 
 
 def intervals(
-    before: DataFrame, after: DataFrame, moved: DataFrame, binding: Binding, shelf: Shelf
+    before: DataFrame | None,
+    after: DataFrame,
+    moved: DataFrame | None,
+    binding: Binding,
+    shelf: Shelf,
 ) -> DataFrame:
     """`after` holds a row for each event of the touched keys, and `before` of the moved ones."""
     layout = binding.layout
     *things, start = names.keys(layout)
     _, valid_to, is_current = _bounds(binding)
-    first_known = frames.grouped(
-        frames.stacked(before, after), things, {FIRST_KNOWN: f"min({start})"}
-    )
+    events = after if before is None else frames.stacked(after, before)
+    stamps = [column for column in events.columns if column.startswith(names.stamp("update", ""))]
+    # A stored row that an event closes is stamped by that key's events.
+    known = {FIRST_KNOWN: f"min({start})"} | {s: f"max({sql.name(s)})" for s in stamps}
+    first_known = frames.grouped(events, things, known)
     stored = frames.having(binding.target.rows(), frames.only(first_known, things))
-    stored = shelf.save("stored", frames.beside(stored, first_known, things)).rows
+    stored = frames.extend(frames.beside(stored, first_known, things), {FLAGGED: "false"})
+    stored = shelf.save("stored", stored).rows
     content = hashing.row_hash(layout.columns)
     opening = _highest(stored.where(f"{start} <= {FIRST_KNOWN}"), things, [start, content])
-    before, after = (
-        _from_events(rows, opening, binding, shelf.within(f"intervals-{side}"))
-        for side, rows in (("before", before), ("after", after))
-    )
-    given = superseding(completed(before, after, moved), after, layout)
 
-    # Rows from before a key's first known event are only ever closed. Later ones must be given.
-    others = frames.lacking(stored, frames.only(given, names.keys(layout)))
-    others = _highest(others, names.keys(layout), [content])
+    # The row in effect until the first known event counts as one more, since it may go on.
     is_earlier = f"{start} < {FIRST_KNOWN}"
+    running = stored.where(
+        f"{is_earlier} and coalesce({sql.name(valid_to)} >= {FIRST_KNOWN}, true)"
+    )
+    given = {column: "true" for column in after.columns if column.startswith(GIVEN)}
+    running = frames.extend(_highest(running, things, [start, content]), given | {DELETE: "false"})
+
+    def side(name: str, rows: DataFrame, earlier: DataFrame) -> DataFrame:
+        return _from_events(frames.stacked(rows, earlier), opening, binding, shelf.within(name))
+
+    wanted = side("intervals-after", after, running)
+    if before is not None and moved is not None:
+        gave = side("intervals-before", before, frames.having(running, moved))
+        wanted = superseding(completed(gave, wanted, moved), wanted, layout)
+
+    # Other rows from before a key's first known event are only ever closed. Later ones must go.
+    others = frames.lacking(stored, frames.only(wanted, names.keys(layout)))
+    others = _highest(others, names.keys(layout), [content])
     others = frames.extend(
         others.where(
             f"not ({is_earlier} and coalesce({sql.name(valid_to)} <= {FIRST_KNOWN}, false))"
@@ -48,11 +65,21 @@ def intervals(
             valid_to: FIRST_KNOWN,
             is_current: "false",
             DELETE: f"not ({is_earlier})",
-            FLAGGED: "false",
+            UNBACKED: "true",
             names.GAVE: hashing.row_hash(layout.columns, layout.compared),
         },
     )
-    return frames.stacked(given, others)
+    return frames.stacked(frames.extend(wanted, {UNBACKED: "false"}), others)
+
+
+def instants(stored: DataFrame, binding: Binding) -> DataFrame:
+    """The table's key, once for each row's start, and once with its end in place of that."""
+    *_, start = keys = names.keys(binding.layout)
+    end = sql.name(_bounds(binding)[1])
+    ends = frames.select(
+        stored.where(f"{end} is not null"), frames.as_they_are(keys) | {start: end}
+    )
+    return frames.stacked(frames.only(stored, keys), ends)
 
 
 def _highest(rows: DataFrame, by: list[str], terms: list[str]) -> DataFrame:

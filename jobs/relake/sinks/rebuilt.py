@@ -40,8 +40,8 @@ class Upstream:
         return rows.where(sql.all_of(f"{part} is not null" for part in parts))
 
     def touched(self, sink: Binding, keys: list[str]) -> DataFrame:
-        """The range's keys, and a changed event's old key. A new table takes every key."""
-        if sink.target.snapshot is None:
+        """The range's keys, and a changed event's old key. An empty table takes every key."""
+        if not sink.target.inventory.rows:
             return self._keys_in([self.after], sink, keys)
         return self._keys_in([self.changes.before, self.changes.after, self.in_range], sink, keys)
 
@@ -55,16 +55,16 @@ class Upstream:
         )
         return frames.stacked(*found).distinct()
 
-    def placed(self, events: DataFrame, known: DataFrame) -> DataFrame:
-        """Events that were stored with no position take the one that `known` has for them."""
+    def placed_rows(self, sink: Binding, events: DataFrame) -> DataFrame:
+        """As `rows_for`. Events that were stored with no position take the range's."""
+        if self.in_range is None:
+            return self.rows_for(sink, events)
         keys = names.keys(self.binding.layout)
-        places = frames.select(known, frames.as_they_are(keys) | {"_rl_place": AT})
+        places = frames.select(self.in_range, frames.as_they_are(keys) | {"_rl_place": AT})
         # A position that the table will not store must not count, or the next run would differ.
         first, second = (AT, "_rl_place") if self.binding.layout.positioned else ("_rl_place", AT)
-        filled = {AT: f"coalesce({first}, {second})"}
-        return frames.select(
-            frames.beside(events, places, keys), frames.as_they_are(events.columns) | filled
-        )
+        filled = frames.as_they_are(events.columns) | {AT: f"coalesce({first}, {second})"}
+        return self.rows_for(sink, frames.select(frames.beside(events, places, keys), filled))
 
 
 def superseding(before: DataFrame, after: DataFrame, layout: Layout) -> DataFrame:
@@ -82,7 +82,7 @@ def completed(before: DataFrame, after: DataFrame, moved: DataFrame) -> DataFram
     return frames.stacked(before, frames.lacking(after, moved))
 
 
-def has_blind_ties(rows: DataFrame, by: list[str]) -> bool:
-    """Whether some rows tie, and lack the positions that would settle it."""
+def blind_ties(rows: DataFrame, by: list[str]) -> DataFrame:
+    """The values of `by` at which rows tie, and lack the positions that would settle it."""
     groups = frames.grouped(rows, by, {"rows": "count(*)", "placed": f"count({AT}.offset)"})
-    return not groups.where("rows > 1 and placed < rows").isEmpty()
+    return groups.where("rows > 1 and placed < rows")

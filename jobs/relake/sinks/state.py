@@ -5,7 +5,7 @@ from dataclasses import replace
 from pyspark.sql import DataFrame
 
 from relake.changes import hashing, names, order
-from relake.changes.names import AT, DELETE, FLAGGED
+from relake.changes.names import AT, DELETE, FLAGGED, WHOLE
 from relake.model import sql
 from relake.model.sink import EventsSink, StateSink
 from relake.sinks.binding import Binding
@@ -38,7 +38,19 @@ def winners(rows: DataFrame, binding: Binding, shelf: Shelf | None = None) -> Da
     touched = frames.only(rows, names.keys(layout)).distinct()
     stored = ranked(frames.having(binding.target.rows(), touched), "stored")
     patched = _patched(patches, stored.where(order.IS_FIRST), columns, names.keys(layout))
-    return _flagged(frames.only(patched, rows.columns), binding)
+    whole = {WHOLE: f"{gives_all(rows, binding)} or {DELETE}"}
+    return _flagged(frames.select(patched, frames.as_they_are(rows.columns) | whole), binding)
+
+
+def gives_all(rows: DataFrame, binding: Binding) -> str:
+    """SQL for the events that leave no column out."""
+    return sql.all_of(sql.holds(sql.name(GIVEN + c)) for c in _patchable(rows, binding))
+
+
+def newest_stored(stored: DataFrame, binding: Binding) -> DataFrame:
+    layout = binding.layout
+    ties = [hashing.row_hash(layout.columns)]
+    return order.newest(stored, names.keys(layout), AT, names.marks(layout), ties)
 
 
 def saved_winners(rows: DataFrame, binding: Binding, shelf: Shelf) -> Saved:

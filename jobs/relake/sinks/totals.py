@@ -2,7 +2,7 @@
 
 from pyspark.sql import DataFrame
 
-from relake.changes import hashing, names, order
+from relake.changes import hashing, names
 from relake.changes.names import AT, DELETE, FLAGGED, GAVE
 from relake.model import sql, types
 from relake.model.errors import Refused
@@ -10,22 +10,25 @@ from relake.model.records import POSITION
 from relake.model.sink import TotalsSink
 from relake.sinks.binding import Binding
 from relake.sinks.rebuilt import Upstream, superseding
+from relake.sinks.state import newest_stored
 from relake.systems import frames
 
 
-def recomputed(binding: Binding, upstream: Upstream, touched: DataFrame) -> DataFrame:
-    sink, layout, keys = binding.sink, binding.layout, names.keys(binding.layout)
+def recomputed(
+    binding: Binding, upstream: Upstream, touched: DataFrame, is_final: bool
+) -> DataFrame:
+    """Unless `is_final`, the log has yet to show whether a total that disagrees has drifted."""
+    sink = binding.sink
     assert isinstance(sink, TotalsSink)
     before, after = (
         frames.having(upstream.rows_for(binding, events), touched)
         for events in (upstream.before, upstream.after)
     )
-    stored = frames.having(binding.target.rows(), touched)
-    if binding.target.snapshot and sink.drift is None:
-        _refuse_drift(binding, _summed(binding, before, minus=stored))
-    wanted = superseding(_summed(binding, before), _summed(binding, after), layout)
-    eventless = frames.lacking(_newest(stored, binding), frames.only(wanted, keys))
-    return frames.stacked(wanted, frames.extend(eventless, {DELETE: "true", FLAGGED: "false"}))
+    if is_final and binding.target.inventory.rows and sink.drift is None:
+        stored = frames.having(binding.target.rows(), touched)
+        difference = summed(binding, before, minus=stored)
+        refuse_drift(binding, difference.where(f"not {_all_zero(binding)}").count())
+    return superseding(summed(binding, before), summed(binding, after), binding.layout)
 
 
 def moved(binding: Binding, upstream: Upstream) -> DataFrame:
@@ -34,8 +37,8 @@ def moved(binding: Binding, upstream: Upstream) -> DataFrame:
     removed = upstream.rows_for(binding, upstream.changes.before)
     added = upstream.rows_for(binding, upstream.changes.after)
     touched = frames.only(frames.stacked(added, removed), keys).distinct()
-    stored = _newest(frames.having(binding.target.rows(), touched), binding)
-    totals = _summed(binding, frames.stacked(added, stored), minus=removed)
+    stored = newest_stored(frames.having(binding.target.rows(), touched), binding)
+    totals = summed(binding, frames.stacked(added, stored), minus=removed)
 
     remaining = frames.only(
         frames.having(upstream.rows_for(binding, upstream.after), touched), keys
@@ -59,12 +62,7 @@ def _all_zero(binding: Binding) -> str:
     return sql.all_of(f"{sql.name(column)} = 0" for column in _sums(binding))
 
 
-def _newest(stored: DataFrame, binding: Binding) -> DataFrame:
-    ties = [hashing.row_hash(binding.layout.columns)]
-    return order.newest(stored, names.keys(binding.layout), AT, (), ties)
-
-
-def _summed(binding: Binding, rows: DataFrame, minus: DataFrame | None = None) -> DataFrame:
+def summed(binding: Binding, rows: DataFrame, minus: DataFrame | None = None) -> DataFrame:
     sums = _sums(binding)
     signed = frames.extend(rows, {"_rl_adds": "true"})
     if minus is not None:
@@ -86,8 +84,8 @@ def _summed(binding: Binding, rows: DataFrame, minus: DataFrame | None = None) -
     return binding.keyed(frames.extend(frames.grouped(signed, by, aggregates), constants))
 
 
-def _refuse_drift(binding: Binding, difference: DataFrame) -> None:
-    if drifted := difference.where(f"not {_all_zero(binding)}").count():
+def refuse_drift(binding: Binding, drifted: int) -> None:
+    if drifted:
         raise Refused(
             f"sinks.{binding.name}: for {drifted:,} of the keys touched, the stored totals already"
             " disagree with their events. Say `drift: fix` if they were miscounted (stop other"

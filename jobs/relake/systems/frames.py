@@ -140,6 +140,11 @@ def beside(rows: DataFrame, extra: DataFrame, on: Sequence[str]) -> DataFrame:
     return _built_on(extra, rows, on, "right")
 
 
+def matched(rows: DataFrame, extra: DataFrame, on: Sequence[str]) -> DataFrame:
+    """As `beside`, without the rows that have no match."""
+    return _built_on(extra, rows, on, "inner")
+
+
 def sized(rows: DataFrame, size: int) -> DataFrame:
     """Tells Spark if a join's side is small. It would go by the files that the rows came from."""
     return rows.hint("broadcast") if size <= BROADCAST_BYTES and not _is_on_sail(rows) else rows

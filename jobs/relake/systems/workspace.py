@@ -10,6 +10,7 @@ from functools import cache
 from typing import NamedTuple
 
 from relake.model.errors import Refused, UsageError
+from relake.model.migrations import migrated
 from relake.model.receipt import FORMAT, Memory, Receipt
 from relake.systems import files
 
@@ -112,7 +113,7 @@ class Workspace:
             stored = json.loads(files.read(location))
             if stored["format"] > FORMAT:
                 raise Refused(f"A newer relake wrote {location}. Upgrade relake to open it.")
-            return Receipt.model_validate(stored)
+            return Receipt.model_validate(migrated(stored))
         except (ValueError, KeyError, TypeError):
             raise Refused(
                 f"The receipt {location} is damaged. Restore it, or move it away to fall back on"

@@ -1,0 +1,1 @@
+"""A table is changed only on complete evidence: which keys need more, and what it shows."""

@@ -1,0 +1,52 @@
+"""Stored rows whose event has since been corrected to another key, or to a lower watermark."""
+
+from collections.abc import Sequence
+
+from pyspark.sql import DataFrame
+
+from relake.changes import hashing, names, order
+from relake.changes.outcomes import held
+from relake.evidence.related import EVENT
+from relake.model import sql
+from relake.model.receipt import Layout
+from relake.model.records import RECORD
+from relake.systems import frames
+from relake.systems.frames import HASHED
+
+Paths = Sequence[Sequence[str]]
+MOVED = "_rl_moved"
+"""The event now has another key."""
+
+
+def contradicted(stored: DataFrame, events: DataFrame, ids: Paths, layout: Layout) -> DataFrame:
+    """Each such row's key and watermark as `held`, beside the key and RECORD of its event now."""
+    keys, marks = names.keys(layout), names.marks(layout)
+    theirs = {held(column): column for column in [*keys, *marks]}
+    stored = frames.select(_with_ids(stored, ids), {HASHED: EVENT, EVENT: EVENT} | theirs)
+    ours = frames.as_they_are([*keys, *marks, RECORD])
+    events = frames.select(_with_ids(events, ids), {HASHED: EVENT} | ours)
+    moved = sql.any_of(f"not ({key} <=> {held(key)})" for key in keys)
+    both = frames.extend(frames.matched(events, stored, [HASHED]), {MOVED: moved})
+    return both.where(f"{MOVED} or {order.greater(list(map(held, marks)), marks)}").drop(HASHED)
+
+
+def both_keys(found: DataFrame, layout: Layout) -> DataFrame:
+    """The row's key and the event's."""
+    keys = names.keys(layout)
+    sides = (frames.as_they_are(keys), {key: held(key) for key in keys})
+    return frames.stacked(*(frames.select(found, side | {RECORD: RECORD}) for side in sides))
+
+
+def outdated(found: DataFrame, copies: DataFrame, ids: Paths, layout: Layout) -> DataFrame:
+    """The keys whose row has to give way. A watermark that no copy has is only unexplained."""
+    keys, marks = names.keys(layout), names.marks(layout)
+    as_held = {held(column): column for column in [*keys, *marks]}
+    gave = frames.select(_with_ids(copies, ids), {EVENT: EVENT} | as_held).distinct()
+    parts = (found.where(MOVED), frames.having(found, gave))
+    return frames.stacked(*(frames.select(p, {k: held(k) for k in keys}) for p in parts)).distinct()
+
+
+def _with_ids(rows: DataFrame, ids: Paths) -> DataFrame:
+    parts = {f"{EVENT}{n}": ".".join(map(sql.name, path)) for n, path in enumerate(ids)}
+    rows = frames.extend(rows, parts).where(sql.all_of(f"{part} is not null" for part in parts))
+    return frames.extend(rows, {EVENT: hashing.row_hash(frames.columns_of(rows), parts)})

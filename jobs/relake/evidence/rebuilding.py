@@ -1,0 +1,224 @@
+"""Deciding again for a sink that is built from an events sink, which may lack events.
+
+A group's events are those of the log, and those that only the events sink still has. Three things
+can keep them from being the whole truth: the live consumer may not have applied the newest, the
+log may have dropped the oldest, and a quarantined record may lie between.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+from pyspark.sql import DataFrame
+
+from relake.changes import hashing, names, order
+from relake.changes.diff import Comparison, amended, overruled
+from relake.changes.names import AT, DELETE
+from relake.changes.outcomes import UNSURE
+from relake.checks.records import rows_of
+from relake.evidence import consumer, holes, shields, sums, vetoes
+from relake.evidence.doubts import group_of
+from relake.evidence.groups import (
+    EXPLAINED,
+    HAS_ROWS,
+    IN_TABLE,
+    LOGGED,
+    SHIELDED,
+    UNBROKEN,
+    Case,
+    Trust,
+    flagged,
+)
+from relake.evidence.related import (
+    ASKED,
+    EVENT,
+    PENDING,
+    Evidence,
+    standing_copies,
+    with_stored_ids,
+)
+from relake.evidence.vetoes import veto
+from relake.model.records import RECORD
+from relake.model.sink import TotalsSink
+from relake.model.source import Source
+from relake.sinks import kinds, state
+from relake.sinks.binding import Binding
+from relake.sinks.rebuilt import Upstream
+from relake.systems import frames
+from relake.systems.shelf import Shelf
+
+
+@dataclass(frozen=True)
+class StoredEvents:
+    """The events sink's events of the groups in doubt, as rows of the sink built from it."""
+
+    before: DataFrame
+    after: DataFrame
+
+    @classmethod
+    def of(
+        cls, groups: DataFrame, binding: Binding, upstream: Upstream, shelf: Shelf
+    ) -> "StoredEvents":
+        def saved(name: str, events: DataFrame) -> DataFrame:
+            rows = frames.having(identified(events, binding, upstream), groups)
+            return shelf.save(f"stored-events-{name}", rows).rows
+
+        return cls(saved("before", upstream.before), saved("after", upstream.after))
+
+
+def identified(events: DataFrame, binding: Binding, upstream: Upstream) -> DataFrame:
+    """The sink's row for each of its events sink's, with EVENT. Only RECORD survives shaping."""
+    numbered = frames.extend(with_stored_ids(events, upstream.binding), {RECORD: EVENT})
+    return frames.extend(upstream.rows_for(binding, numbered), {EVENT: RECORD})
+
+
+def decided_again(
+    comparison: Comparison,
+    groups: DataFrame,
+    evidence: Evidence,
+    in_table: StoredEvents,
+    binding: Binding,
+    upstream: Upstream,
+    bindings: Mapping[str, Binding],
+    source: Source,
+    trust: Trust,
+    shelf: Shelf,
+) -> Comparison:
+    records, group = evidence.records, group_of(binding)
+    assert records is not None
+    stored = shelf.save("stored", frames.having(binding.target.rows(), groups))
+
+    def known(name: str, copies: DataFrame) -> DataFrame:
+        logged = rows_of(standing_copies(copies, source), upstream.binding, bindings)
+        logged = _logged(logged, copies, upstream.binding, bindings, shelf.within(name))
+        rows = _merged(logged, in_table.after, binding, upstream)
+        return shelf.save(name, frames.having(rows, groups)).rows
+
+    every = known("known", records)
+    explained = _explained(in_table.before, stored.rows, binding, shelf)
+    shielding = None
+    if evidence.quarantined and not trust.by_drift():
+        found = shields.shields(evidence.quarantined.rows, records, groups, binding, bindings)
+        found = shields.that_matter(found, stored.rows, binding, bool(comparison.wanted.replacing))
+        shielding = shelf.save("shields", frames.lacking(found, explained)).rows
+
+    # A redriven record shows that its key has a past which this log does not hold.
+    from_elsewhere = every.where(f"{LOGGED} and not {evidence.horizon.reaches(AT)}")
+    flags = {HAS_ROWS: stored.rows, EXPLAINED: explained, SHIELDED: shielding}
+    facts = flagged(groups, flags | {UNBROKEN: from_elsewhere})
+    is_whole = f"not {UNBROKEN}" if evidence.horizon.is_whole else "false"
+    facts = frames.extend(facts, {UNBROKEN: "true" if trust.has_what_was_dropped else is_whole})
+    facts = shelf.save("facts", facts).rows
+    case = Case(binding, evidence.horizon, stored.rows, in_table.before, every, facts, shelf)
+
+    has_pending = not records.where(PENDING).isEmpty()
+    applied = known("known-applied", records.where(f"not {PENDING}")) if has_pending else None
+    right, open_events = _set_aside_right_groups(case, applied)
+    unclear = None
+    if applied is not None:
+        applied = frames.having(applied, frames.only(open_events, group).distinct())
+        open_events, unclear = consumer.as_applied(
+            open_events, applied, case, evidence.knows_consumer
+        )
+
+    if isinstance(binding.sink, TotalsSink):
+        changed = identified(upstream.changes.before, binding, upstream)
+        added = identified(upstream.changes.after, binding, upstream)
+        moves = sums.Moves(upstream, changed, added)
+        rows, unsure = sums.wanted(case, right, open_events, unclear, moves, trust)
+    else:
+        rows, unsure = holes.wanted(case, right, open_events, shielding)
+        unsure += [] if unclear is None else [unclear]
+    saved = shelf.save("wanted-again", rows)
+    wanted = replace(comparison.wanted, rows=saved.rows, count=saved.count, superseded="true")
+    comparison = amended(comparison, groups, wanted, stored, binding.layout, shelf)
+
+    # Of a group that the run has no rows for, only the stray rules can say anything.
+    given = frames.only(saved.rows, group).distinct()
+    found_vetoes = [veto(frames.having(each, given), binding, UNSURE) for each in unsure]
+    found_vetoes += vetoes.for_stored_rows(comparison, binding, evidence, None, shielding)
+    all_vetoes = shelf.save("vetoes", vetoes.one_for_each_group(found_vetoes, binding))
+    return overruled(comparison, all_vetoes)
+
+
+def _logged(
+    rows: DataFrame,
+    copies: DataFrame,
+    feeding: Binding,
+    bindings: Mapping[str, Binding],
+    shelf: Shelf,
+) -> DataFrame:
+    """The events sink's rows as the log gives them, with EVENT, ASKED and PENDING."""
+    if not state.is_one_for_each_key(feeding):
+        rows = state.winners(rows, feeding)
+    rows = frames.beside(rows, frames.only(copies, [RECORD, PENDING]), [RECORD])
+    asked = with_stored_ids(rows_of(copies.where(ASKED), feeding, bindings), feeding)
+    rows = flagged(with_stored_ids(rows, feeding), {ASKED: asked}, [EVENT])
+    return shelf.at(f"{shelf.folder}-logged").save("rows", rows).rows
+
+
+def _merged(
+    logged: DataFrame, stored: DataFrame, binding: Binding, upstream: Upstream
+) -> DataFrame:
+    """The log is believed over the table, which may still know where an event came first."""
+    layout = binding.layout
+    own = [column for column in layout.compared if column in stored.columns]
+    content = hashing.row_hash(frames.columns_of(stored), own)
+    stored = order.newest(stored, [EVENT], AT, (), [content])  # it may hold an event twice
+    first = frames.select(stored, {EVENT: EVENT, "_rl_content": content, "_rl_first": AT})
+
+    flags = frames.only(logged, [EVENT, ASKED, PENDING])
+    rows = identified(logged, binding, upstream)
+    rows = frames.beside(frames.beside(rows, flags, [EVENT]), first, [EVENT])
+    is_stored = f"_rl_content <=> {content}"
+    at = f"if({is_stored} and {order.later(AT, '_rl_first')}, _rl_first, {AT})"
+    rows = frames.extend(rows, {IN_TABLE: is_stored, LOGGED: "true", AT: at})
+    only_stored = frames.lacking(stored, logged.select(EVENT))
+    never = dict.fromkeys([LOGGED, ASKED, PENDING], "false") | {IN_TABLE: "true"}
+    return frames.stacked(frames.extend(only_stored, never), rows)
+
+
+def _explained(before: DataFrame, stored: DataFrame, binding: Binding, shelf: Shelf) -> DataFrame:
+    """The groups whose rows are just what the events sink gave, with no help from the table."""
+    group, layout = group_of(binding), binding.layout
+    alone = replace(binding, target=replace(binding.target, snapshot=None))
+    gave = kinds.rows_from(before, alone, shelf.within("gave")).where(f"not {DELETE}")
+    differing = hashing.differing(gave, stored, group, layout.columns, layout.compared)
+    return shelf.save(
+        "explained", frames.lacking(frames.only(before, group).distinct(), differing)
+    ).rows
+
+
+def _set_aside_right_groups(case: Case, applied: DataFrame | None) -> tuple[DataFrame, DataFrame]:
+    """The events of the groups that are right on some reading of the evidence, and the others'."""
+    binding, rest = case.binding, case.events
+    readings = [] if applied is None else [rest, applied]
+    if isinstance(binding.sink, TotalsSink) and not readings:
+        readings = [rest]
+    if case.horizon.is_whole and not rest.where(f"not {LOGGED}").isEmpty():
+        # The events sink has rows that the whole log does not, so they may be damage.
+        readings += [each.where(LOGGED) for each in readings or [rest]]
+
+    right = [frames.empty(rest.sparkSession, frames.columns_of(rest))]
+    for number, events in enumerate(readings):
+        shelf, group = case.shelf.within(f"reading-{number}"), group_of(binding)
+        events = frames.having(events, frames.only(rest, group).distinct())
+        changing = _would_change(kinds.rows_from(events, binding, shelf), case)
+        fitting = frames.lacking(frames.only(events, group).distinct(), changing)
+        saved = shelf.save("fitting", fitting)
+        if saved.count:
+            right.append(shelf.save("events", frames.having(events, saved.rows)).rows)
+            rest = shelf.save("rest", frames.lacking(rest, saved.rows)).rows
+    return frames.stacked(*reversed(right)), rest
+
+
+def _would_change(rows: DataFrame, case: Case) -> DataFrame:
+    layout = case.binding.layout
+    keys, content = (
+        names.keys(layout),
+        {"_rl_content": hashing.row_hash(layout.columns, layout.compared)},
+    )
+    held = frames.select(case.stored, frames.as_they_are(keys) | content)
+    lacking = frames.lacking(frames.extend(rows.where(f"not {DELETE}"), content), held)
+    going = frames.having(rows.where(DELETE), frames.only(held, keys).distinct())
+    group = group_of(case.binding)
+    return frames.stacked(frames.only(lacking, group), frames.only(going, group))

@@ -1,0 +1,74 @@
+"""The evidence for one sink's doubts, and how it is picked out of many records."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from pyspark.sql import DataFrame
+
+from relake.changes import dedup, hashing, names
+from relake.checks.records import IS_EVENT, rows_of
+from relake.model.horizon import Horizon
+from relake.model.range import Span
+from relake.model.records import RECORD
+from relake.model.source import Source
+from relake.sinks.binding import Binding
+from relake.systems import frames
+from relake.systems.shelf import Saved
+
+EVENT = "_rl_event"
+"""A hash of the event's id."""
+ASKED = "_rl_asked"
+"""The record is one of those that the run was asked to replay."""
+PENDING = "_rl_pending"
+"""The live consumer may have yet to apply the record."""
+
+
+@dataclass(frozen=True)
+class Evidence:
+    horizon: Horizon
+    read: tuple[Span, ...]
+    """All that the run has read, with the range."""
+    records: DataFrame | None
+    """Every copy of the events of the groups in doubt. None if they would change nothing."""
+    quarantined: Saved | None
+    """What is known of the quarantined records that may belong to those groups."""
+    filtered: DataFrame | None
+    """For `--replace`: the groups for which the range has a record that the job filters out."""
+    knows_consumer: bool
+
+
+def with_event_ids(records: DataFrame, source: Source) -> DataFrame:
+    """A tombstone has no id, and stands for itself."""
+    parts = {f"{dedup.ID}{number}": part for number, part in enumerate(source.identity)}
+    if not parts:
+        return frames.extend(records, {EVENT: RECORD})
+    named = frames.extend(records, parts)
+    hashed = hashing.row_hash(frames.columns_of(named), parts)
+    return frames.extend(named, {EVENT: f"if({IS_EVENT}, {hashed}, {RECORD})"}).drop(*parts)
+
+
+def with_stored_ids(events: DataFrame, feeding: Binding) -> DataFrame:
+    """For an events sink's rows, whose key is the event's id."""
+    hashed = hashing.row_hash(frames.columns_of(events), names.keys(feeding.layout))
+    return frames.extend(events, {EVENT: hashed})
+
+
+def of_groups(
+    records: DataFrame, groups: DataFrame, binding: Binding, bindings: Mapping[str, Binding]
+) -> DataFrame:
+    """The RECORD of each that gives a row to one of the groups."""
+    return frames.having(rows_of(records, binding, bindings), groups).select(RECORD)
+
+
+def of_stored_events(
+    records: DataFrame, stored_ids: DataFrame, feeding: Binding, bindings: Mapping[str, Binding]
+) -> DataFrame:
+    """The RECORD of each copy of an event that the events sink has, whatever its key is there."""
+    rows = with_stored_ids(rows_of(records, feeding, bindings), feeding)
+    return frames.having(rows, stored_ids).select(RECORD)
+
+
+def standing_copies(records: DataFrame, source: Source) -> DataFrame:
+    """One event for each id, as one pass over all of these records would leave."""
+    copies = dedup.copies(records.where(IS_EVENT), source.identity, source.event_schema)
+    return frames.lacking(records, dedup.losers(copies).select(RECORD))

@@ -1,0 +1,137 @@
+"""The log around a run's range: what it still has, and which parts of it the doubts need."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from functools import cached_property
+from math import ceil
+from typing import NamedTuple
+
+from relake.evidence.doubts import Earlier
+from relake.flow.run import Run
+from relake.model.consumer import LIVE_LAG
+from relake.model.horizon import Horizon
+from relake.model.position import Offsets, parse_position
+from relake.model.range import Partition, Span
+from relake.model.receipt import Receipt
+from relake.model.times import from_millis
+from relake.read.locator import Locator
+from relake.read.log import Log, log_of
+
+LOOK_BACK = 10_000
+"""How many offsets before its range a job's own table looks for the first copy of an event."""
+STRETCH_OFFSETS = 4_000_000
+"""How many are read at once, before all but the evidence among them is dropped."""
+
+
+class Oldest(NamedTuple):
+    """Of the winners in doubt in one partition."""
+
+    offset: int
+    timestamp: datetime | None
+
+
+@dataclass(frozen=True)
+class Reach:
+    earlier: Earlier
+    later: bool
+    oldest: Mapping[Partition, Oldest]
+    tells_pending: bool
+    """Whether it matters how far the live consumer has come."""
+
+
+class Stretch(NamedTuple):
+    spans: tuple[Span, ...]
+    is_earlier: bool = False
+    is_pending: bool = False
+
+
+@dataclass(frozen=True)
+class Surroundings:
+    """Asked only once the tables have been opened, so the log holds all that they were given."""
+
+    run: Run
+    receipt: Receipt
+
+    @property
+    def _is_apart(self) -> bool:
+        """Beyond a quarantine's entries lies the whole of the job's own source."""
+        return bool(self.receipt.request and self.receipt.request.quarantine)
+
+    @cached_property
+    def log(self) -> Log:
+        return log_of(self.run.job) if self._is_apart else self.run.log
+
+    @property
+    def in_range(self) -> tuple[Span, ...]:
+        return () if self._is_apart else self.receipt.range
+
+    @cached_property
+    def horizon(self) -> Horizon:
+        horizon = Horizon(self.log.retained(self.run.job.source.topics))
+        trimmed = [key for key, kept in horizon.retained.items() if kept.start]
+        if horizon.is_compacted or not trimmed:
+            return horizon
+        stamps = self.log.oldest_stamps(trimmed)
+        is_known = len(stamps) == len(trimmed) and min(stamps.values()) >= 0
+        return Horizon(horizon.retained, from_millis(max(stamps.values())) if is_known else None)
+
+    def stretches(self, reach: Reach) -> Iterator[Stretch]:
+        """Oldest first, since a correction is found by the id of the event before it."""
+        horizon, ours = self.horizon, {(s.source, s.topic_id): s for s in self.in_range}
+        consumer = self._consumer() if reach.tells_pending else {}
+        earlier, later, pending = list[Span](), list[Span](), list[Span]()
+        since = self._first_rivals(reach)
+        for source, kept in horizon.retained.items():
+            span = ours.get((source, kept.topic_id))
+            first, last = (span.start, span.arrived) if span else (kept.start, kept.start)
+            back = {Earlier.ALL: kept.start, Earlier.RECENT: first - LOOK_BACK}
+            start = min(back.get(reach.earlier, first), since.get(source, first))
+            earlier.append(horizon.span(source, max(start, kept.start), min(first, kept.end)))
+            if reach.later:
+                last = max(last, kept.start)
+                applied = min(max(consumer.get(source, kept.end), last), kept.end)
+                later.append(horizon.span(source, last, applied))
+                pending.append(horizon.span(source, applied, kept.end))
+        yield from (Stretch(spans, is_earlier=True) for spans in _cut(earlier))
+        yield from (Stretch(spans) for spans in _cut(later))
+        yield from (Stretch(spans, is_pending=True) for spans in _cut(pending))
+
+    def _first_rivals(self, reach: Reach) -> Offsets:
+        """Where records begin that may be later than a winner, although they precede the range.
+
+        A redriven winner stands at its origin, and between partitions the timestamps decide.
+        """
+        found = {source: oldest.offset for source, oldest in reach.oldest.items()}
+        stamped = sorted((o.timestamp, source) for source, o in reach.oldest.items() if o.timestamp)
+        starts = {span.source: span.start for span in self.in_range}
+        waiting = [
+            key for key, kept in self.horizon.retained.items() if starts.get(key, 0) > kept.start
+        ]
+        for timestamp, own in stamped[:2] if reach.earlier != Earlier.ALL else ():
+            if asked := [source for source in waiting if source != own]:
+                for source, offset in self.log.first_stamped(asked, timestamp).items():
+                    found[source] = min(offset, found.get(source, offset))
+            waiting = [source for source in waiting if source == own]
+        return found
+
+    def _consumer(self) -> Offsets:
+        job, now, retained = self.run.job, datetime.now(UTC), dict(self.horizon.retained)
+        if job.source.consumer is None:
+            return self.log.first_stamped(retained, now - LIVE_LAG)
+        position = parse_position(job.source.consumer, now, job.timezone)
+        return Locator(self.log, retained, self.run.workspace).offsets(position)
+
+
+def _cut(spans: list[Span]) -> Iterator[tuple[Span, ...]]:
+    """Each part takes the same share of every partition, and so about the same time."""
+    spans = [span for span in spans if span.offsets > 0]
+    parts = ceil(sum(span.offsets for span in spans) / STRETCH_OFFSETS)
+    for part in range(parts):
+        ends = (
+            (span, *(span.start + span.offsets * n // parts for n in (part, part + 1)))
+            for span in spans
+        )
+        yield tuple(
+            s.but(start=start, end=end, arrived=end) for s, start, end in ends if start < end
+        )

@@ -1,0 +1,254 @@
+"""The sinks that are built from an events sink are right even when that one is not."""
+
+import time
+from datetime import date
+
+import pytest
+
+from relake import Refused
+from support.kafka import eventually
+from support.lab import EVENTS, SCHEMA, START_MS, STATE, event, outcomes
+
+HISTORY = {"kind": "history", "of": "e", "key": "k", "effective_at": "v", "track": "status"}
+TIERS = [event("k", v, tier) for v, tier in ((10, "A"), (20, "B"), (30, "C"), (40, "D"))]
+PARTIAL = STATE | {"of": "e", "partial": "nulls"}
+CONTACTS = {"schema": SCHEMA | {"email": "string", "phone": "string"}, "max_quarantined": 10}
+PATCHES = [
+    {"event_id": str(v), "k": "k", "v": v, "status": "OK", **given}
+    for v, given in ((1, {"email": "OLD"}), (2, {"email": "NEW"}), (3, {"phone": "3"}))
+]
+CONTACT = PATCHES[2] | {"email": "NEW"}
+TOTALS = {"kind": "totals", "of": "e", "key": "k", "sums": {"total": "v"}}
+AMOUNTS = [event("k", v) for v in (1, 2, 3)]
+DAY_MS = 86_400_000
+
+
+def intervals(*events):
+    ends = [each["v"] for each in events[1:]]
+    return [
+        each | {"valid_from": each["v"], "valid_to": end, "is_current": end is None}
+        for each, end in zip(events, [*ends, None], strict=True)
+    ]
+
+
+def stretches(lab):
+    return lab.rows("h", "status", "valid_from", "valid_to")
+
+
+def with_events_sink(lab, state, events):
+    """As a live job might have left it."""
+    if state == "lagging":
+        lab.write("e", events[0])
+    elif state == "purged":
+        lab.write("e", *events)
+        lab.delta("e").delete(f"event_id != '{events[-1]['event_id']}'")
+    elif state == "damaged":
+        lab.write("e", events[0] | {"v": 99}, *events[1:], events[-1])
+
+
+EVENTS_SINKS = pytest.mark.parametrize("events_sink", ["new", "lagging", "purged", "damaged"])
+
+
+@EVENTS_SINKS
+@pytest.mark.parametrize("trimmed", [False, True])
+def test_a_right_history_stays(lab, events_sink, trimmed):
+    lab.send(*TIERS)
+    lab.trim(trimmed)
+    lab.write("h", *intervals(*TIERS))
+    with_events_sink(lab, events_sink, TIERS)
+
+    result = lab.job(e=EVENTS, h=HISTORY).run(1, 3, restore_deleted=True)
+
+    assert lab.version("h") == 0
+    assert trimmed or not result.sinks["h"].unsure
+
+
+@pytest.mark.spark_too
+def test_a_history_is_mended_where_the_log_has_its_events(lab):
+    lab.send(*TIERS)
+    lab.trim(2)
+    lab.write("h", *intervals(*TIERS[:2], TIERS[3]))
+
+    lab.job(e=EVENTS, h=HISTORY).run(2, 3)
+
+    assert stretches(lab) == [("A", 10, 20), ("B", 20, 30), ("C", 30, 40), ("D", 40, None)]
+
+
+def test_an_interval_that_began_before_the_log_is_not_split(lab):
+    lab.send(event("k", 10, "A"), event("k", 20, "A"))
+    lab.trim(1)
+    (row,) = intervals(event("k", 20, "A"))
+    lab.write("h", *intervals(event("other", 1), event("other", 2, "B")), row | {"valid_from": 10})
+
+    result = lab.job(e=EVENTS, h=HISTORY).run("earliest")
+
+    assert outcomes(result, "h") == {"unchanged": 1}
+
+
+def test_a_late_event_does_not_wipe_the_intervals_that_retention_dropped(lab):
+    lab.send(*TIERS[1:], TIERS[0])
+    lab.trim(3)
+    lab.write("h", *intervals(*TIERS))
+
+    result = lab.job(e=EVENTS, h=HISTORY).run("earliest")
+
+    assert (lab.version("h"), set(outcomes(result, "h"))) == (0, {"unsure"})
+
+
+@EVENTS_SINKS
+def test_old_patches_do_not_take_a_column_back(lab, events_sink):
+    lab.send(*PATCHES)
+    lab.write("s", CONTACT)
+    with_events_sink(lab, events_sink, [{"email": "", "phone": "", **p} for p in PATCHES])
+    job = lab.job(CONTACTS, e=EVENTS, s=PARTIAL)
+
+    job.run(0, 1, restore_deleted=True)
+    job.run(2, 3, restore_deleted=True)
+
+    assert lab.version("s") == 0
+
+
+def test_nor_does_one_that_only_the_events_sink_still_has(lab):
+    lab.send(*PATCHES)
+    lab.write("s", CONTACT)
+    job = lab.job(CONTACTS, e=EVENTS, s=PARTIAL)
+    job.run(0, 1)
+    lab.trim(2)
+
+    assert outcomes(job.run(2), "s") == {"unchanged": 1}
+
+
+@pytest.mark.spark_too
+@pytest.mark.parametrize("first_kept", [0, 1])
+def test_a_dropped_patch_is_mended_although_the_row_has_moved_on(lab, first_kept):
+    lab.send(*PATCHES)
+    lab.trim(first_kept)
+    lab.write("s", CONTACT | {"email": "OLD"})
+    job = lab.job(CONTACTS, e=EVENTS, s=PARTIAL)
+
+    assert job.verify(1, 2).sinks["s"].repaired == 1
+    job.run(1, 2)
+
+    assert lab.rows("s", "v", "email", "phone") == [(3, "NEW", "3")]
+
+
+def test_a_patch_behind_a_quarantined_one_is_unsure(lab):
+    lab.send(PATCHES[0], "{broken", PATCHES[2], key="k")
+    lab.write("s", CONTACT)
+
+    result = lab.job(CONTACTS, e=EVENTS, s=PARTIAL).run("earliest")
+
+    assert (outcomes(result, "s"), lab.version("s")) == ({"unsure": 1}, 0)
+
+
+@EVENTS_SINKS
+@pytest.mark.parametrize("drift", [None, "keep", "fix"])
+def test_a_right_total_stays(lab, events_sink, drift):
+    lab.send(*AMOUNTS)
+    lab.write("t", {"k": "k", "total": 6})
+    with_events_sink(lab, events_sink, AMOUNTS)
+    job = lab.job(e=EVENTS, t=TOTALS | {"drift": drift})
+
+    for start, end in ((0, 2), (2, 3)):
+        assert not job.run(start, end, restore_deleted=True).sinks["t"].unsure
+
+    assert lab.version("t") == 0
+
+
+@pytest.mark.parametrize("events_sink", ["new", "purged"])
+@pytest.mark.parametrize("drift", [None, "keep", "fix"])
+def test_a_total_whose_events_are_gone_is_unsure_run_after_run(lab, events_sink, drift):
+    lab.send(*AMOUNTS)
+    lab.trim(1)
+    lab.write("t", {"k": "k", "total": 6})
+    with_events_sink(lab, events_sink, [AMOUNTS[0], event("other", 9)])
+    job = lab.job(e=EVENTS, t=TOTALS | {"drift": drift})
+
+    for offset in (1, 2):
+        result = job.run(offset, offset + 1, restore_deleted=True)
+        assert outcomes(result, "t") == {"unsure": 1}
+
+    assert lab.version("t") == 0
+
+
+@pytest.mark.spark_too
+def test_the_log_is_read_even_where_the_events_sink_explains_the_total(lab):
+    lab.send(event("k", 5), event("k", 7), event("k", -7))
+    lab.write("e", event("k", 5))
+    lab.write("t", {"k": "k", "total": 5})
+
+    lab.job(e=EVENTS, t=TOTALS).run(1, 2)
+
+    assert lab.version("t") == 0
+
+
+def test_an_events_sink_that_explains_a_total_vouches_for_what_retention_dropped(lab):
+    lab.send(*AMOUNTS)
+    lab.trim(1)
+    lab.write("e", AMOUNTS[0], AMOUNTS[2])
+    lab.write("t", {"k": "k", "total": 4})
+
+    lab.job(e=EVENTS, t=TOTALS).run(1, 2)
+
+    assert lab.rows("t", "total") == [(6,)]
+
+
+def test_drift_is_the_users_word_for_another_jobs_events(lab):
+    lab.send(*AMOUNTS)
+    lab.trim(1)
+    lab.write("e", *AMOUNTS)
+    lab.write("t", {"k": "k", "total": 9})
+    with pytest.raises(Refused, match="drift: fix"):
+        lab.job(e=EVENTS, t=TOTALS).run("earliest")
+
+    lab.job(e=EVENTS, t=TOTALS | {"drift": "fix"}).run("earliest")
+
+    assert lab.rows("t", "total") == [(6,)]
+
+
+def test_a_day_that_starts_after_the_oldest_record_is_complete(lab):
+    for number, day in enumerate([1, 1, 2, 2]):
+        stamp = START_MS + (day - 1) * DAY_MS + 1000 + number
+        lab.send({"event_id": str(number), "day": f"2026-01-0{day}", "v": 10}, timestamp=stamp)
+    lab.trim(1)
+    lab.write("t", *({"day": date(2026, 1, day), "total": 7} for day in (1, 2)))
+    source = {"schema": {"event_id": "string", "day": "date", "v": "long"}}
+
+    result = lab.job(source, e=EVENTS, t=TOTALS | {"key": "day", "drift": "fix"}).run("earliest")
+
+    assert lab.rows("t", "total") == [(20,), (7,)]
+    assert outcomes(result, "t") == {"repaired": 1, "unsure": 1}
+
+
+def test_events_beyond_the_live_consumer_are_left_to_it(lab):
+    now = int(time.time() * 1000)
+    for k in ("behind", "there", "wrong"):
+        lab.send(event(k, 1))
+    for k in ("behind", "there", "wrong"):
+        lab.send(event(k, 2), timestamp=now)
+    totals = {"behind": 1, "there": 3, "wrong": 50}
+    lab.write("t", *({"k": k, "total": total} for k, total in totals.items()))
+
+    result = lab.job(e=EVENTS, t=TOTALS | {"drift": "fix"}).run(0, 3)
+
+    assert (lab.version("t"), outcomes(result, "t")) == (0, {"unchanged": 2, "unsure": 1})
+
+
+def test_with_the_consumers_position_a_total_is_mended_up_to_it(lab):
+    lab.send(*AMOUNTS)
+    lab.write("t", {"k": "k", "total": 50})
+    job = lab.job({"consumer": "2"}, e=EVENTS, t=TOTALS | {"drift": "fix"})
+
+    job.run("earliest")
+
+    assert lab.rows("t", "total") == [(3,)]
+
+
+def test_a_compacted_topic_is_not_the_whole_log(lab, kafka):
+    lab.use_kafka(kafka, config={"cleanup.policy": "compact"})
+    lab.send(AMOUNTS[2], key="k")
+    lab.write("t", {"k": "k", "total": 6})
+    job = lab.job(e=EVENTS, t=TOTALS | {"drift": "fix"})
+    eventually(lambda: job.range("earliest").spans[0].compacted)
+
+    assert (outcomes(job.run("earliest"), "t"), lab.version("t")) == ({"unsure": 1}, 0)
