@@ -18,6 +18,7 @@ pytestmark = pytest.mark.slow
 
 PATIENCE = 240
 ROW = {"id": "int", "name": "string"}
+TAKE_AN_ID = "do $$ begin perform txid_current(); end $$"
 SINKS = {
     "log": {"kind": "events"},
     "of_log": {"kind": "state", "of": "log", "key": "id"},
@@ -94,18 +95,18 @@ def test_postgres_with_transactions_open_during_its_snapshots(kafka, tmp_path):
     signals = {"signal.data.collection": "public.signals"}
     with postgres() as database:
         database.run(
-            "create table t (id int primary key, name text); create table other (n int);"
+            "create table t (id int primary key, name text);"
             " create table signals (id text primary key, type text, data text);"
             " insert into t select n, 'old' from generate_series(1, 5) n"
         )
-        first, second = (database.transaction("insert into other values (1)") for _ in range(2))
+        first, second = (database.transaction(TAKE_AN_ID) for _ in range(2))
         first.__enter__()
         with debezium(tmp_path / "connect", database, kafka.bootstrap, "open", signals):
             soon(lambda: waits_for_a_transaction(database))
             blocker = waits_for_a_transaction(database)
             with second:
                 first.__exit__(None, None, None)
-                soon(lambda: waits_for_a_transaction(database) not in ("", blocker))
+                soon(lambda: waits_for_a_transaction(database) not in ("", "{}", blocker))
                 late = database.transaction(
                     "update t set name = 'new' where id = 1; delete from t where id = 2"
                 )
