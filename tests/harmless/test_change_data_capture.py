@@ -6,8 +6,9 @@ from itertools import pairwise
 
 import pytest
 
+from relake import Refused
 from support import cli
-from support.changes import change
+from support.changes import UNAVAILABLE, change
 from support.decoding import Decoded, job_with
 from support.lab import EVENTS, START_MS, buckets
 
@@ -203,6 +204,43 @@ def test_a_resent_copy_of_equal_rows_adds_none(embedded_lab, between):
     assert (result.records.accepted, result.records.duplicates) == (2 + len(between), 2)
 
 
+KEY_CHANGE = [row("c", 1, "large", lsn=1), row("d", 1, lsn=2), row("c", 2, UNAVAILABLE, lsn=2)]
+
+
+@pytest.mark.parametrize("sink", ["alone", "of_log", "history"])
+def test_a_key_change_that_would_lose_a_large_value_waits_for_a_snapshot(lab, sink):
+    send(lab, KEY_CHANGE)
+    job = lab.job(CHANGES, log=EVENTS, **{sink: SINKS[sink]})
+    with pytest.raises(Refused, match=r"1 rows changed their key.*incremental snapshot"):
+        job.run("earliest")
+
+    send(lab, [row("r", 2, "large", lsn=3)])
+    job.run("earliest")
+    job.run(0, 3)
+
+    assert lab.rows(sink, "k", "name") == [(2, "large")]
+
+
+def test_a_lost_value_is_null_if_the_job_says_so(embedded_lab):
+    send(embedded_lab, KEY_CHANGE)
+    embedded_lab.job(CHANGES | {"lost_values": "ignore"}, alone=STATE).run("earliest")
+    assert embedded_lab.rows("alone", "k", "name") == [(2, None)]
+
+
+def test_an_events_sink_must_keep_which_values_were_not_sent(embedded_lab):
+    send(embedded_lab, [row("c", 1, "large", lsn=1), row("u", 1, UNAVAILABLE, lsn=2)])
+    columns = {"k": "k", "body": "name", "_cdc": "_cdc"}
+
+    def run(**more):
+        log = EVENTS | {"columns": columns | more}
+        embedded_lab.job(CHANGES, log=log, of_log=SINKS["of_log"]).run("earliest")
+
+    with pytest.raises(Refused, match=r"in 'body'.*Add `_absent: _absent`"):
+        run()
+    run(_absent="_absent")
+    assert embedded_lab.rows("of_log", "k", "body") == [(1, "large")]
+
+
 def wrapped(sent, **names):
     fields = [{"field": field, "type": "int64", "name": name} for field, name in names.items()]
     image = {"type": "struct", "fields": fields}
@@ -252,4 +290,5 @@ def test_init_takes_a_number_for_a_date_only_by_its_name_and_its_size(embedded_l
 
     (stored,) = embedded_lab.dicts("lake/t")
     assert {name: stored[name] for name in numbers} == numbers
+    assert "_rl_" not in (folder / "t.yaml").read_text()
     assert stored["paid_on"] == date(2023, 3, 23)

@@ -169,9 +169,11 @@ def as_released(topic):
 def test_with_no_digest_they_are_told_by_their_differences(lab, headers):
     lab.send(*({"k": "invoice", "v": n} for n in range(3)), headers=headers)
 
-    lab.job(NO_ID, log=EVENTS).run("earliest")
+    job = lab.job(NO_ID, log=EVENTS)
 
-    assert places(lab) == [("t", 0), ("t", 1), ("t", 2)]
+    for start, end in [(0, 3), (1, 2)]:
+        job.run(start, end)
+        assert places(lab) == [("t", 0), ("t", 1), ("t", 2)]
 
 
 def test_within_one_topic_the_first_with_those_headers_is_the_copy(lab):

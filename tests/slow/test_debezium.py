@@ -114,7 +114,8 @@ def test_a_state_sink_equals_the_source_in_any_order(
     options = ["--bootstrap-server", kafka.bootstrap, "--topic", topic, "--key", "id"]
     started = cli.relake("init", *options, "--json", cwd=tmp_path).json
     file = tmp_path / started["file"]
-    file.write_text(f"engine: {engine}\n{file.read_text()}")
+    written = file.read_text().replace("source:\n", "source:\n  lost_values: ignore\n", 1)
+    file.write_text(f"engine: {engine}\n{written}")
     job, chance = relake.load(file), random.Random(seed)
 
     cuts = [[0, *sorted(chance.choices(range(end), k=3)), end] for end in ends]

@@ -70,7 +70,8 @@ class Debezium:
         naming = map(source.get, NAMING) if position else [source]
         identity = _encode([op, *naming, change.get("before"), row])
         placeholders = _placeholders(self.unavailable_value)
-        row = {name: value for name, value in row.items() if value not in placeholders}
+        given = {name: value for name, value in row.items() if value not in placeholders}
+        row, lacks_values = given, len(given) < len(row) and self._reads_any(row.keys() - given)
         self._shape.once(_undescribed, self.fields, self.base64_decimals).plain(row)
         row[CDC] = {
             "op": op,
@@ -88,7 +89,12 @@ class Debezium:
                 "sent": sent if type(sent) is int and 0 <= sent < 2**62 else None,
                 "is_scan": is_scan(source, op),
             }
+        if lacks_values:
+            row.setdefault(DELIVERY, {})["lacks_values"] = True
         return row
+
+    def _reads_any(self, names: set[str]) -> bool:
+        return not names.isdisjoint(self.fields.fields)
 
     def kind(self, value: bytes, headers: Headers | None) -> types.Type | None:
         return row_type(self.values.kind(value, headers))

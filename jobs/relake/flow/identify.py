@@ -8,7 +8,7 @@ from relake.changes import forwarded, repeats
 from relake.changes.names import AT
 from relake.checks.records import IS_EVENT
 from relake.model import envelopes
-from relake.model.envelopes import CDC, DELIVERY, STATEMENT
+from relake.model.envelopes import CDC, DELIVERY, LACKS_VALUES, STATEMENT
 from relake.model.job import Job
 from relake.model.records import ATTEMPT, KAFKA, RECORD
 from relake.model.sink import EventsSink
@@ -19,13 +19,19 @@ from relake.systems.shelf import Saved, Shelf
 IS_DERIVED = "_rl_derived"
 
 
+def may_lack_values(records: Saved) -> bool:
+    is_a_change = DELIVERY in records.rows.columns
+    return is_a_change and parquet.may_have_values(records.location, LACKS_VALUES)
+
+
 def identified(
     records: Saved, job: Job, bindings: Mapping[str, Binding], shelf: Shelf
 ) -> DataFrame | None:
     """The records, if any had to be mended. Most ranges' footers show that none can need it."""
     rows = records.rows
     if parquet.may_exceed(records.location, ATTEMPT, 0):
-        derived = shelf.save("derived", forwarded.derived(rows.where(IS_EVENT), job.source.fields))
+        found = forwarded.derived(rows.where(IS_EVENT), job.source.fields, _places(bindings))
+        derived = shelf.save("derived", found)
         if derived.count:
             marked = frames.extend(derived.rows, {IS_DERIVED: "true"})
             place = {KAFKA: f"if({IS_DERIVED}, {forwarded.OWN_PLACE}, {KAFKA})"}
@@ -38,6 +44,14 @@ def identified(
         renamed = {CDC: f"if({repeats.ID} is null, {CDC}, named_struct({listed}))"}
         rows = frames.extend(frames.beside(rows, ids.rows, [RECORD]), renamed)
     return None if rows is records.rows else frames.only(rows, records.rows.columns)
+
+
+def _places(bindings: Mapping[str, Binding]) -> list[DataFrame]:
+    return [
+        frames.only(binding.target.rows(), [AT])
+        for binding in bindings.values()
+        if binding.target.snapshot and binding.layout.positioned
+    ]
 
 
 def _stored(bindings: Mapping[str, Binding]) -> DataFrame | None:

@@ -30,11 +30,13 @@ NEVER_NULL = {*IDENTITY["debezium"], *IDENTITY["cloudevents"]}
 CHANGE_TIME = f"{CDC}.time"
 IS_DELETE = f"{CDC}.op = 'd'"
 DELIVERY = "_rl_delivery"
-"""How a change was sent, where another change could have its id. No table stores it."""
-STATEMENT = f"{DELIVERY}.statement"
-DELIVERY_TYPE = Struct({"statement": LONG, "row": LONG, "sent": LONG, "is_scan": BOOLEAN})
-"""Digests of the statement's position and of the row's key, the connector's clock, and whether
-the change is a row of a snapshot that reads its table in one go."""
+"""How a change was sent, where that matters to its id or its values. No table stores it."""
+STATEMENT, LACKS_VALUES = f"{DELIVERY}.statement", f"{DELIVERY}.lacks_values"
+DELIVERY_TYPE = Struct(
+    {"statement": LONG, "row": LONG, "sent": LONG, "is_scan": BOOLEAN, "lacks_values": BOOLEAN}
+)
+"""Digests of the statement's position and of the row's key, the connector's clock, whether the
+change is from a snapshot that reads its table in one go, and whether it had a placeholder."""
 
 
 def decoded(events: Struct) -> Struct:

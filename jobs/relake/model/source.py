@@ -30,7 +30,7 @@ RESERVED_PREFIXES = ("_kafka", "_absent", "_rl_")
 INCLUDE = "include"
 """Among Kafka's settings, names a properties file that the others add to."""
 PRIMITIVE_KEYS = {"string": types.STRING, "long": types.LONG}
-DEBEZIUM_KEYS = {"truncates", "decimals", "unavailable_value"}
+DEBEZIUM_KEYS = {"lost_values", "truncates", "decimals", "unavailable_value"}
 
 
 def checked_schema(written: Any) -> types.Struct:
@@ -112,6 +112,8 @@ class Source(Frozen):
     """For Debezium with no writer's schema: decimals are base64, at the scale in `schema`."""
     unavailable_value: Text = "__debezium_unavailable_value"
     """For Debezium: the connector's `unavailable.value.placeholder`."""
+    lost_values: Literal["refuse", "ignore"] = "refuse"
+    """For Debezium: what happens if a table would get null for a large value that was not sent."""
     where: Sql | None = None
     """Keeps the events that this job is about. The others count as `filtered`."""
     required: OneOrMore[Sql] = ()

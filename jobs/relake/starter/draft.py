@@ -21,7 +21,7 @@ from relake.starter.yaml_lines import Noted
 Section = dict[str, Any]
 ORDERING = ("version", "seq", "sequence", "revision", "updatedat", "modifiedat")
 ENVELOPE_NOTES = {
-    "debezium": "event id, order and deletes come from `_cdc`",
+    "debezium": "event id and deletes come from `_cdc`, and Kafka's order decides",
     "cloudevents": "the attributes are in `_ce`; source and id identify an event",
 }
 

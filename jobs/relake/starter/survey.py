@@ -10,7 +10,7 @@ from relake.decode.fault import Unreadable
 from relake.decode.formats import envelope_of
 from relake.decode.shapes import widest
 from relake.model import sql, types
-from relake.model.envelopes import CDC
+from relake.model.envelopes import CDC, DELIVERY
 from relake.model.errors import UsageError
 from relake.model.job import Job
 from relake.model.source import RESERVED_PREFIXES
@@ -45,7 +45,8 @@ def surveyed(job: Job, records: Sequence[Sampled]) -> Survey:
             faults[str(error)] += 1
     # A delete's other columns are filler.
     rows = [row for row in rows if not _is_delete(job, row)] or rows
-    rows = [{n: v for n, v in row.items() if n not in job.source.enveloped} for row in rows]
+    added = {*job.source.enveloped, DELIVERY}
+    rows = [{n: v for n, v in row.items() if n not in added} for row in rows]
     written = widest(reversed(described.values()))
     known = dict(written.fields) if isinstance(written, types.Struct) else {}
     inference = Inference(from_debezium=job.source.envelope == "debezium")

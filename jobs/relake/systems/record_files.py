@@ -7,7 +7,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from relake.model.envelopes import STATEMENT
+from relake.model.envelopes import LACKS_VALUES, STATEMENT
 from relake.model.records import ATTEMPT, COUNT, KAFKA, KEPT_BYTES, RECORD
 from relake.systems import files
 
@@ -52,7 +52,7 @@ def _encodings(sample: pa.Table) -> dict[str, Any]:
         | dict.fromkeys(STEADY, "DELTA_BINARY_PACKED"),
         "compression": dict.fromkeys(_leaves(sample.schema), "lz4")
         | dict.fromkeys(left_alone, "none"),
-        "write_statistics": [KEPT_BYTES, ATTEMPT, STATEMENT],
+        "write_statistics": [KEPT_BYTES, ATTEMPT, STATEMENT, LACKS_VALUES],
         "write_batch_size": 8192,
     }
 
