@@ -6,12 +6,14 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
 from relake.checks import accounting, exploded, suites, table
+from relake.checks.lost_values import refuse_lost_values
 from relake.checks.records import IS_EVENT, rows_of
 from relake.evidence.related import Evidence
 from relake.flow import memory, provenance
 from relake.flow.admission import admit, masked_fields
 from relake.flow.compare import Diffed, Planned, SinkPlanner
 from relake.flow.gather import gather
+from relake.flow.identify import may_lack_values
 from relake.flow.intake import Intake, take_in
 from relake.flow.provenance import Provenance
 from relake.flow.run import Run
@@ -64,6 +66,12 @@ def plan(run: Run, draft: Receipt) -> Receipt:
                 "--replace takes the range for the whole truth, and the job accepts no record of"
                 " it. Check --from and --to, and the job's `where` and rules."
             )
+        if (
+            draft.action == "run"
+            and job.source.lost_values == "refuse"
+            and may_lack_values(intake.read)
+        ):
+            refuse_lost_values(intake.accepted, bindings)
     if job.source.expectations:
         with progress.step("Checking the source's expectations"):
             events = frames.only(intake.accepted.where(IS_EVENT), job.source.event_schema.fields)
