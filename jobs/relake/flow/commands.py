@@ -178,7 +178,7 @@ def _finding(verified: Receipt) -> Status:
     differences = any(sink.differences for sink in verified.sinks.values())
     if differences or verified.unsure or verified.failed_checks:
         return "differs"
-    return "matches" if verified.records.accepted or verified.records.tombstones else "unchecked"
+    return "matches" if verified.compared else "unchecked"
 
 
 def timed(receipt: Receipt) -> Receipt:

@@ -303,6 +303,12 @@ class Receipt(Part):
         return any(sink.committed for sink in self.sinks.values())
 
     @property
+    def compared(self) -> int:
+        """How many keys got an outcome."""
+        counts = (*OUTCOMES, "unsure")
+        return sum(getattr(sink, count) for sink in self.sinks.values() for count in counts)
+
+    @property
     def unsure(self) -> int:
         return sum(sink.unsure for sink in self.sinks.values())
 

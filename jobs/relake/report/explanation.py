@@ -27,6 +27,8 @@ def explanation_text(found: Explanation) -> str:
 
 def verdict(found: Explanation) -> str:
     key = f"{', '.join(f'{part}={value}' for part, value in found.key.items())} in {found.sink}"
+    if any(change.outcome == "unsure" for change in found.pending):
+        return f"{key} differs from the range, and the evidence to change it cannot be had."
     if found.differs:
         pending = "; ".join(dict.fromkeys(map(_described, found.pending)))
         return f"{key} disagrees with the range. A run would leave it {pending}."

@@ -8,7 +8,7 @@ from relake.model.explanation import Explanation
 from relake.model.receipt import Receipt
 from relake.report import charts, explanation, verdict
 from relake.report.plain import printable
-from relake.report.text import COLOURS, sink_columns
+from relake.report.text import colour_of, sink_columns
 
 
 def receipt_html(receipt: Receipt, job_file: str = "JOB", template: str = "receipt") -> str:
@@ -18,7 +18,7 @@ def receipt_html(receipt: Receipt, job_file: str = "JOB", template: str = "recei
         .render(
             receipt=receipt,
             verdict=verdict.verdict(receipt),
-            colour=COLOURS.get(receipt.status, "red"),
+            colour=colour_of(receipt),
             notes=list(verdict.notes(receipt)),
             next_command=verdict.next_command(receipt, job_file),
             outcomes=sink_columns(receipt),

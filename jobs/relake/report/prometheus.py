@@ -44,5 +44,5 @@ def _of(receipt: Receipt) -> Iterator[Sample]:
         yield "end_offset", {"topic": span.topic, "partition": str(span.partition)}, span.end
     for name, sink in receipt.sinks.items():
         yield "table_rows", {"sink": name}, (sink.after or sink.before).rows
-        for outcome in (*OUTCOMES, "deduplicated", "unexplained"):
+        for outcome in (*OUTCOMES, "unsure", "deduplicated", "unexplained"):
             yield "keys", {"sink": name, "outcome": outcome}, getattr(sink, outcome)

@@ -16,12 +16,18 @@ COLOURS = {
     "undone": "green",
     "planned": "cyan",
     "differs": "yellow",
+    "unchecked": "yellow",
 }
-RARE_COUNTS = ("deduplicated", "unexplained", "beyond_retention", "kept")
+RARE_COUNTS = ("unsure", "deduplicated", "unexplained", "beyond_retention", "kept")
+
+
+def colour_of(receipt: Receipt) -> str:
+    colour = COLOURS.get(receipt.status, "red")
+    return "yellow" if colour == "green" and receipt.unsure else colour
 
 
 def receipt_text(receipt: Receipt, job_file: str = "JOB") -> str:
-    heading = style(verdict(receipt), fg=COLOURS.get(receipt.status, "red"), bold=True)
+    heading = style(verdict(receipt), fg=colour_of(receipt), bold=True)
     origin = (
         f"Run {receipt.run} of {receipt.job}, {receipt.seconds:.1f} s on the"
         f" {receipt.engine} engine ({receipt.engine_reason})"

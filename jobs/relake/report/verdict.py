@@ -8,6 +8,11 @@ from relake.report.plain import counted
 
 
 def verdict(receipt: Receipt) -> str:
+    """One line: the finding, and then what it does not rest on."""
+    return " ".join([_finding(receipt), *_reservations(receipt)])
+
+
+def _finding(receipt: Receipt) -> str:
     changed = [sink.differences for sink in receipt.sinks.values() if sink.differences]
     changes = f"{counted(sum(changed), 'row')} in {counted(len(changed), 'table')}"
     match receipt.action, receipt.status:
@@ -17,10 +22,17 @@ def verdict(receipt: Receipt) -> str:
             return f"Undone and proven: run {receipt.undoes[-1]} is taken back, {changes}."
         case "undo", "planned":
             return f"Preview: undoing run {receipt.undoes[-1]} would change {changes}."
+        case _, "planned" if changed:
+            return f"Planned: {changes} would change."
+        case _, "planned" | "applied" | "unchecked" if not (changed or receipt.compared):
+            heading = {"planned": "Planned: nothing to change", "applied": "Nothing to change"}
+            return f"{heading.get(receipt.status, 'Unchecked')}: {_why_nothing(receipt)}."
         case _, "planned":
-            return f"Planned: {changes} would change." if changed else "Planned: nothing to change."
+            return "Planned: nothing to change."
         case _, "applied" if changed:
             return f"Applied and proven: {changes} changed."
+        case _, "applied" | "differs" if receipt.unsure and not (changed or receipt.failed_checks):
+            return "Unsure: no row could be shown to be wrong."
         case _, "applied":
             return "Nothing to change: the tables already hold this range."
         case _, "differs" if changed:
@@ -29,7 +41,6 @@ def verdict(receipt: Receipt) -> str:
             return f"Differs: {counted(len(receipt.failed_checks), 'check')} failed."
     return {
         "matches": "Matches: the tables agree with the range.",
-        "unchecked": "Unchecked: the range has no record to compare the tables with.",
         "undone": "Undone: this run was taken back.",
         "refused": "Refused: no table was written.",
         "interrupted": "Interrupted: the run is not finished.",
@@ -37,7 +48,57 @@ def verdict(receipt: Receipt) -> str:
     }[receipt.status]
 
 
+def _why_nothing(receipt: Receipt) -> str:
+    records = receipt.records
+    if records.accepted or records.tombstones:
+        return "no sink takes any event of the range"
+    if records.quarantined:
+        return f"every record was quarantined{' or filtered out' if records.filtered else ''}"
+    return "the job filters out every record" if records.filtered else "the range has no record"
+
+
+def _reservations(receipt: Receipt) -> Iterator[str]:
+    if receipt.resumed:
+        yield f"The interrupted run {', '.join(receipt.resumed)} was finished first."
+    if receipt.action == "undo" or receipt.status in ("refused", "undone", "unproven"):
+        return
+    sinks = receipt.sinks.values()
+    if receipt.unsure:
+        yield f"Left alone for lack of evidence: {counted(receipt.unsure, 'unsure key')}."
+    if receipt.status not in ("matches", "differs"):
+        return
+    unjudged = {
+        "newer than the range's records": (sum(sink.stale for sink in sinks), "key"),
+        "older than the log": (sum(sink.beyond_retention for sink in sinks), "row"),
+        "in quarantine": (receipt.records.quarantined, "record"),
+    }
+    if listed := [f"{counted(*count)} {why}" for why, count in unjudged.items() if count[0]]:
+        yield f"Not compared: {', '.join(listed)}."
+
+
+def _how_to_settle(receipt: Receipt) -> str:
+    unsure = ", ".join(name for name, sink in receipt.sinks.items() if sink.unsure)
+    return (
+        f"an unsure key of {unsure} differs from what the range gives, and a record that may"
+        " explain that is out of reach. If it is in quarantine, mend the job or redrive it. If the"
+        " live consumer has yet to apply it, or the table moved since the plan, run again, with"
+        " `source.consumer` set. If Kafka has dropped it, give the sink an events table that has"
+        " it. To take the range at its word, set `look_outside: false` on the sink."
+    )
+
+
 def notes(receipt: Receipt) -> Iterator[str]:
+    if receipt.unsure:
+        yield _how_to_settle(receipt)
+    if (
+        receipt.status == "matches"
+        and not receipt.full
+        and any(s.stale for s in receipt.sinks.values())
+    ):
+        yield "`relake verify` with no range says whether a record explains the newer rows."
+    if receipt.left_to_appender:
+        recent = counted(receipt.left_to_appender, "recent offset")
+        yield f"the range ends before {recent} that a live job has yet to write. --to includes them."
     yield from (
         f"the log no longer has {gap}, and the run went on without it." for gap in receipt.gaps
     )
@@ -54,7 +115,7 @@ def notes(receipt: Receipt) -> Iterator[str]:
         yield f"{counted(receipt.resolved, 'quarantined record')} could now be accepted."
     if receipt.looked_outside:
         outside = counted(receipt.looked_outside, "offset")
-        yield f"{outside} outside the range settled what the tables could not."
+        yield f"{outside} outside the range were read as evidence."
     for name, sink in receipt.sinks.items():
         if sink.indistinct:
             yield (
