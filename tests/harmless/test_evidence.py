@@ -81,15 +81,17 @@ def test_a_resent_event_does_not_win_by_its_new_offset(lab):
     assert lab.rows("s") == lab.rows("by_order") == [("k", 1, "LAST")]
 
 
-def test_nor_does_it_in_a_jobs_own_table(lab):
-    job = lab.job(s=UNVERSIONED)
+@pytest.mark.parametrize("others", [{}, {"e": EVENTS}], ids=["looking back", "by the events sink"])
+def test_nor_does_it_in_a_jobs_own_table(lab, others):
+    job = lab.job(s=UNVERSIONED, **others)
     lab.send(event("k", 1), event("k", 2), event("hidden", 1))
     job.run("last-run")
     lab.send(event("k", 1), event("hidden", 2), event("hidden", 1))
 
-    job.run("last-run")
+    result = job.run("last-run")
 
     assert lab.rows("s", "k", "v") == [("hidden", 2), ("k", 2)]
+    assert result.receipt.looked_outside == (0 if others else 3)
 
 
 def test_of_a_keys_differing_rows_the_one_that_the_log_gives_stays(lab):

@@ -74,6 +74,6 @@ def test_a_workspace_of_format_1_keeps_its_deletes_and_its_place(embedded_lab, r
     assert (result.records.offsets, result.receipt.looked_outside) == (1, 0)
     assert lab.rows("s", "k", "v") == [("k", 4)]
     assert lab.rows("t", "k", "total") == [("gone", 6), ("k", 10)]
-    for _ in range(3):
-        job.undo(execute=True)
+    for run in reversed(job.runs()):
+        job.undo(run.run, execute=True)
     assert lab.rows("e") == lab.rows("s") == lab.rows("t", "k") == []

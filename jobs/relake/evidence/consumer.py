@@ -42,7 +42,7 @@ def as_applied(
     # Without the pending records, the events sink would still give their events.
     awaited = frames.lacking(frames.lacking(applied, taken), _only_pending(every, applied))
     events = frames.stacked(frames.having(every, taken), awaited)
-    return case.shelf.save("applied", events).rows, found.where("not (taken or awaited)")
+    return case.shelf.save("as-applied", events).rows, found.where("not (taken or awaited)")
 
 
 def _only_pending(every: DataFrame, applied: DataFrame) -> DataFrame:

@@ -1,4 +1,4 @@
-"""Stored rows whose event has since been corrected to another key, or to a lower watermark."""
+"""Stored rows whose event has since been corrected to another key, or to another watermark."""
 
 from collections.abc import Sequence
 
@@ -6,6 +6,8 @@ from pyspark.sql import DataFrame
 
 from relake.changes import hashing, names, order
 from relake.changes.outcomes import held
+from relake.evidence import doubts
+from relake.evidence.doubts import Earlier
 from relake.evidence.related import EVENT
 from relake.model import sql
 from relake.model.receipt import Layout
@@ -27,14 +29,21 @@ def contradicted(stored: DataFrame, events: DataFrame, ids: Paths, layout: Layou
     events = frames.select(_with_ids(events, ids), {HASHED: EVENT} | ours)
     moved = sql.any_of(f"not ({key} <=> {held(key)})" for key in keys)
     both = frames.extend(frames.matched(events, stored, [HASHED]), {MOVED: moved})
-    return both.where(f"{MOVED} or {order.greater(list(map(held, marks)), marks)}").drop(HASHED)
+    remarked = sql.any_of(f"not ({mark} <=> {held(mark)})" for mark in marks)
+    return both.where(f"{MOVED} or {remarked}").drop(HASHED)
 
 
-def both_keys(found: DataFrame, layout: Layout) -> DataFrame:
-    """The row's key and the event's."""
-    keys = names.keys(layout)
-    sides = (frames.as_they_are(keys), {key: held(key) for key in keys})
-    return frames.stacked(*(frames.select(found, side | {RECORD: RECORD}) for side in sides))
+def as_doubts(found: DataFrame, layout: Layout) -> list[DataFrame]:
+    """The row's key and the event's. A row that is only behind may hold a later correction."""
+    keys, marks = names.keys(layout), names.marks(layout)
+    is_behind = f"not {MOVED} and {order.greater(marks, list(map(held, marks)))}"
+    ours, theirs = frames.as_they_are([*keys, RECORD]), {key: held(key) for key in keys}
+    others = found.where(f"not ({is_behind})")
+    sides = frames.stacked(frames.select(others, ours), frames.select(others, ours | theirs))
+    return [
+        doubts.as_doubts(sides, Earlier.ALL, again=True),
+        doubts.as_doubts(frames.select(found.where(is_behind), ours), Earlier.NONE, again=False),
+    ]
 
 
 def outdated(found: DataFrame, copies: DataFrame, ids: Paths, layout: Layout) -> DataFrame:

@@ -54,6 +54,8 @@ class Standing:
     source: Source
     spans: Sequence[Span]
     narrowed: bool
+    first_copies: Binding | None
+    """An events sink of the job's own, which knows where each event came first."""
 
 
 def group_of(binding: Binding) -> list[str]:
@@ -162,13 +164,14 @@ def _in_its_own_table(binding: Binding, standing: Standing, is_patch: str) -> It
     is_ahead = order.later(AT, stored_at) if layout.positioned else CHANGES
     by_offset = f"({TIED} or ({DELETED_AT} is not null and not {HAS_ROW})) and {is_ahead}"
     position = stored_position(sink) if standing.source.envelope == "debezium" else None
-    if position is None:
-        yield Doubt(by_offset, Earlier.RECENT, later=False)
+    look_back = Earlier.NONE if standing.first_copies else Earlier.RECENT
+    if not (path := sql.path_of(position or "")):
+        yield Doubt(by_offset, look_back, later=False)
         return
-    column, *fields = sql.path_of(position) or ()
+    column, *fields = path
     was = ".".join(map(sql.name, [held(column), *fields]))
     yield Doubt(f"{by_offset} and {position} <= {was}", Earlier.ALL, later=False)
-    yield Doubt(f"{by_offset} and {was} is null", Earlier.RECENT, later=False)
+    yield Doubt(f"{by_offset} and {was} is null", look_back, later=False)
 
 
 def stored_event_id(binding: Binding, source: Source) -> list[list[str]]:

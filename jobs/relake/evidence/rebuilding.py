@@ -5,13 +5,12 @@ can keep them from being the whole truth: the live consumer may not have applied
 log may have dropped the oldest, and a quarantined record may lie between.
 """
 
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from pyspark.sql import DataFrame
 
 from relake.changes import hashing, names, order
-from relake.changes.diff import Comparison, amended, overruled
+from relake.changes.diff import Comparison, amended
 from relake.changes.names import AT, DELETE
 from relake.changes.outcomes import UNSURE
 from relake.checks.records import rows_of
@@ -28,18 +27,19 @@ from relake.evidence.groups import (
     Trust,
     flagged,
 )
+from relake.evidence.question import Question, StoredEvents
 from relake.evidence.related import (
     ASKED,
     EVENT,
     PENDING,
     Evidence,
+    identified,
     standing_copies,
     with_stored_ids,
 )
 from relake.evidence.vetoes import veto
 from relake.model.records import RECORD
 from relake.model.sink import TotalsSink
-from relake.model.source import Source
 from relake.sinks import kinds, state
 from relake.sinks.binding import Binding
 from relake.sinks.rebuilt import Upstream
@@ -47,113 +47,74 @@ from relake.systems import frames
 from relake.systems.shelf import Shelf
 
 
-@dataclass(frozen=True)
-class StoredEvents:
-    """The events sink's events of the groups in doubt, as rows of the sink built from it."""
-
-    before: DataFrame
-    after: DataFrame
-
-    @classmethod
-    def of(
-        cls, groups: DataFrame, binding: Binding, upstream: Upstream, shelf: Shelf
-    ) -> "StoredEvents":
-        def saved(name: str, events: DataFrame) -> DataFrame:
-            rows = frames.having(identified(events, binding, upstream), groups)
-            return shelf.save(f"stored-events-{name}", rows).rows
-
-        return cls(saved("before", upstream.before), saved("after", upstream.after))
-
-
-def identified(events: DataFrame, binding: Binding, upstream: Upstream) -> DataFrame:
-    """The sink's row for each of its events sink's, with EVENT. Only RECORD survives shaping."""
-    numbered = frames.extend(with_stored_ids(events, upstream.binding), {RECORD: EVENT})
-    return frames.extend(upstream.rows_for(binding, numbered), {EVENT: RECORD})
-
-
 def decided_again(
-    comparison: Comparison,
-    groups: DataFrame,
-    evidence: Evidence,
-    in_table: StoredEvents,
-    binding: Binding,
-    upstream: Upstream,
-    bindings: Mapping[str, Binding],
-    source: Source,
-    trust: Trust,
-    shelf: Shelf,
+    comparison: Comparison, question: Question, evidence: Evidence, trust: Trust
 ) -> Comparison:
-    records, group = evidence.records, group_of(binding)
+    binding, groups, shelf = question.binding, question.groups, question.shelf
+    records, in_table, group = evidence.records, question.stored_events, group_of(binding)
     assert records is not None
+    assert in_table is not None
     stored = shelf.save("stored", frames.having(binding.target.rows(), groups))
-
-    def known(name: str, copies: DataFrame) -> DataFrame:
-        logged = rows_of(standing_copies(copies, source), upstream.binding, bindings)
-        logged = _logged(logged, copies, upstream.binding, bindings, shelf.within(name))
-        rows = _merged(logged, in_table.after, binding, upstream)
-        return shelf.save(name, frames.having(rows, groups)).rows
-
-    every = known("known", records)
+    every = _known_events(records, question, in_table, shelf.within("every"))
     explained = _explained(in_table.before, stored.rows, binding, shelf)
     shielding = None
     if evidence.quarantined and not trust.by_drift():
-        found = shields.shields(evidence.quarantined.rows, records, groups, binding, bindings)
-        found = shields.that_matter(found, stored.rows, binding, bool(comparison.wanted.replacing))
+        found = shields.of_groups(
+            question, evidence, stored.rows, bool(comparison.wanted.replacing)
+        )
         shielding = shelf.save("shields", frames.lacking(found, explained)).rows
 
     # A redriven record shows that its key has a past which this log does not hold.
     from_elsewhere = every.where(f"{LOGGED} and not {evidence.horizon.reaches(AT)}")
     flags = {HAS_ROWS: stored.rows, EXPLAINED: explained, SHIELDED: shielding}
-    facts = flagged(groups, flags | {UNBROKEN: from_elsewhere})
-    is_whole = f"not {UNBROKEN}" if evidence.horizon.is_whole else "false"
+    facts = flagged(groups, flags | {"_rl_from_elsewhere": from_elsewhere})
+    is_whole = "not _rl_from_elsewhere" if evidence.horizon.is_whole else "false"
     facts = frames.extend(facts, {UNBROKEN: "true" if trust.has_what_was_dropped else is_whole})
     facts = shelf.save("facts", facts).rows
     case = Case(binding, evidence.horizon, stored.rows, in_table.before, every, facts, shelf)
 
-    has_pending = not records.where(PENDING).isEmpty()
-    applied = known("known-applied", records.where(f"not {PENDING}")) if has_pending else None
-    right, open_events = _set_aside_right_groups(case, applied)
-    unclear = None
-    if applied is not None:
-        applied = frames.having(applied, frames.only(open_events, group).distinct())
-        open_events, unclear = consumer.as_applied(
-            open_events, applied, case, evidence.knows_consumer
-        )
+    if records.where(PENDING).isEmpty():
+        (right, events), unclear = _set_aside_right_groups(case, None), None
+    else:
+        earlier = records.where(f"not {PENDING}")
+        applied = _known_events(earlier, question, in_table, shelf.within("applied"))
+        right, events = _set_aside_right_groups(case, applied)
+        applied = frames.having(applied, frames.only(events, group).distinct())
+        events, unclear = consumer.as_applied(events, applied, case, evidence.knows_consumer)
 
     if isinstance(binding.sink, TotalsSink):
-        changed = identified(upstream.changes.before, binding, upstream)
-        added = identified(upstream.changes.after, binding, upstream)
-        moves = sums.Moves(upstream, changed, added)
-        rows, unsure = sums.wanted(case, right, open_events, unclear, moves, trust)
+        rows, unsure = sums.wanted(case, right, events, unclear, in_table.upstream, trust)
     else:
-        rows, unsure = holes.wanted(case, right, open_events, shielding)
+        rows, unsure = holes.wanted(case, right, events, shielding)
         unsure += [] if unclear is None else [unclear]
-    saved = shelf.save("wanted-again", rows)
+    saved = shelf.save("wanted", rows)
     wanted = replace(comparison.wanted, rows=saved.rows, count=saved.count, superseded="true")
     comparison = amended(comparison, groups, wanted, stored, binding.layout, shelf)
 
-    # Of a group that the run has no rows for, only the stray rules can say anything.
+    # Of a group that the run has no rows for, only the rules for strays can say anything.
     given = frames.only(saved.rows, group).distinct()
-    found_vetoes = [veto(frames.having(each, given), binding, UNSURE) for each in unsure]
-    found_vetoes += vetoes.for_stored_rows(comparison, binding, evidence, None, shielding)
-    all_vetoes = shelf.save("vetoes", vetoes.one_for_each_group(found_vetoes, binding))
-    return overruled(comparison, all_vetoes)
+    stays = [veto(frames.having(each, given), binding, UNSURE) for each in unsure]
+    stays += vetoes.for_stored_rows(comparison, binding, evidence, None, shielding)
+    return vetoes.applied(stays, comparison, question)
 
 
-def _logged(
-    rows: DataFrame,
-    copies: DataFrame,
-    feeding: Binding,
-    bindings: Mapping[str, Binding],
-    shelf: Shelf,
+def _known_events(
+    copies: DataFrame, question: Question, in_table: StoredEvents, shelf: Shelf
 ) -> DataFrame:
+    """A row for each event of the groups in doubt, by these records and the events sink."""
+    logged = shelf.save("logged", _logged(copies, in_table.upstream.binding, question)).rows
+    rows = _merged(logged, in_table.after, question.binding, in_table.upstream)
+    return shelf.save("events", frames.having(rows, question.groups)).rows
+
+
+def _logged(copies: DataFrame, feeding: Binding, question: Question) -> DataFrame:
     """The events sink's rows as the log gives them, with EVENT, ASKED and PENDING."""
+    rows = rows_of(standing_copies(copies, question.standing.source), feeding, question.bindings)
     if not state.is_one_for_each_key(feeding):
         rows = state.winners(rows, feeding)
     rows = frames.beside(rows, frames.only(copies, [RECORD, PENDING]), [RECORD])
-    asked = with_stored_ids(rows_of(copies.where(ASKED), feeding, bindings), feeding)
-    rows = flagged(with_stored_ids(rows, feeding), {ASKED: asked}, [EVENT])
-    return shelf.at(f"{shelf.folder}-logged").save("rows", rows).rows
+    asked = with_stored_ids(rows_of(copies.where(ASKED), feeding, question.bindings), feeding)
+    return flagged(with_stored_ids(rows, feeding), {ASKED: asked}, [EVENT])
 
 
 def _merged(

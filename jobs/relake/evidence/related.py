@@ -5,13 +5,16 @@ from dataclasses import dataclass
 
 from pyspark.sql import DataFrame
 
-from relake.changes import dedup, hashing, names
+from relake.changes import dedup, hashing, names, order
+from relake.changes.names import AT, HASH
 from relake.checks.records import IS_EVENT, rows_of
+from relake.model import types
 from relake.model.horizon import Horizon
 from relake.model.range import Span
-from relake.model.records import RECORD
+from relake.model.records import KAFKA, POSITION, RECORD
 from relake.model.source import Source
 from relake.sinks.binding import Binding
+from relake.sinks.rebuilt import Upstream
 from relake.systems import frames
 from relake.systems.shelf import Saved
 
@@ -21,6 +24,7 @@ ASKED = "_rl_asked"
 """The record is one of those that the run was asked to replay."""
 PENDING = "_rl_pending"
 """The live consumer may have yet to apply the record."""
+FIRST_AT = "_rl_first_at"
 
 
 @dataclass(frozen=True)
@@ -53,6 +57,12 @@ def with_stored_ids(events: DataFrame, feeding: Binding) -> DataFrame:
     return frames.extend(events, {EVENT: hashed})
 
 
+def identified(events: DataFrame, binding: Binding, upstream: Upstream) -> DataFrame:
+    """A sink's row for each of its events sink's, with EVENT. Only RECORD survives shaping."""
+    numbered = frames.extend(with_stored_ids(events, upstream.binding), {RECORD: EVENT})
+    return frames.extend(upstream.rows_for(binding, numbered), {EVENT: RECORD})
+
+
 def of_groups(
     records: DataFrame, groups: DataFrame, binding: Binding, bindings: Mapping[str, Binding]
 ) -> DataFrame:
@@ -66,6 +76,32 @@ def of_stored_events(
     """The RECORD of each copy of an event that the events sink has, whatever its key is there."""
     rows = with_stored_ids(rows_of(records, feeding, bindings), feeding)
     return frames.having(rows, stored_ids).select(RECORD)
+
+
+def resent(records: DataFrame, events: Binding, bindings: Mapping[str, Binding]) -> DataFrame:
+    """The RECORD of each that this events sink has from an earlier copy, and that copy's place."""
+    layout, keys = events.layout, names.keys(events.layout)
+    same = frames.as_they_are(keys) | {HASH: hashing.row_hash(layout.columns, layout.compared)}
+    ours = frames.select(rows_of(records, events, bindings), same | {RECORD: RECORD, AT: AT})
+    stored = frames.select(events.target.rows(), same | {FIRST_AT: AT})
+    both = frames.matched(stored, ours, list(same)).where(order.later(AT, FIRST_AT))
+    return frames.grouped(both, [RECORD], {FIRST_AT: f"first({FIRST_AT})"})
+
+
+def placed_first(records: DataFrame, first: DataFrame) -> DataFrame:
+    """With each resent record where its first copy stood."""
+    kind = frames.columns_of(records).fields[KAFKA]
+    assert isinstance(kind, types.Struct)
+    parts = ", ".join(
+        f"'{part}', if({FIRST_AT} is null, {KAFKA}.{part}, {FIRST_AT}.{part})"
+        if part in POSITION.fields
+        else f"'{part}', {KAFKA}.{part}"
+        for part in kind.fields
+    )
+    placed = frames.extend(
+        frames.beside(records, first, [RECORD]), {KAFKA: f"named_struct({parts})"}
+    )
+    return frames.only(placed, records.columns)
 
 
 def standing_copies(records: DataFrame, source: Source) -> DataFrame:

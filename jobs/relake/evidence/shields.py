@@ -9,8 +9,10 @@ from relake.changes.names import AT, DELETE
 from relake.changes.outcomes import held
 from relake.checks.records import rows_of
 from relake.evidence.doubts import group_of, order_of
+from relake.evidence.question import Question
+from relake.evidence.related import Evidence
 from relake.model import sql
-from relake.model.records import BUCKET, KAFKA_KEY, PLACE, RECORD
+from relake.model.records import BUCKET, KAFKA, KAFKA_KEY, PLACE, RECORD
 from relake.model.sink import EventsSink
 from relake.sinks import shape
 from relake.sinks.binding import Binding
@@ -40,17 +42,20 @@ def lacks_group(binding: Binding) -> str:
     return sql.any_of(f"{part} is null" for part in group_of(binding))
 
 
-def shields(
-    quarantined: DataFrame,
-    records: DataFrame,
-    groups: DataFrame,
-    binding: Binding,
-    bindings: Mapping[str, Binding],
-) -> DataFrame:
-    """Each with its group. One whose fields give none takes those that share its Kafka key."""
+def of_groups(question: Question, evidence: Evidence, stored: DataFrame, forced: bool) -> DataFrame:
+    """The shields of the groups in doubt, whose rows are `stored`."""
+    assert evidence.quarantined is not None
+    assert evidence.records is not None
+    found = _with_groups(evidence.quarantined.rows, evidence.records, question)
+    return _that_matter(found, stored, question.binding, forced)
+
+
+def _with_groups(quarantined: DataFrame, records: DataFrame, question: Question) -> DataFrame:
+    """A record whose fields give no group takes those that share its Kafka key."""
+    binding, bindings, groups = question.binding, question.bindings, question.groups
     group = group_of(binding)
     # A record that was mended and redriven speaks for itself.
-    mended = frames.select(records, _places("_kafka"))
+    mended = frames.select(records, _places(KAFKA))
     quarantined = frames.lacking(frames.extend(quarantined, _places(AT)), mended)
     quarantined = quarantined.drop(*_places(AT))
 
@@ -70,7 +75,7 @@ def shields(
     return frames.having(found, groups)
 
 
-def that_matter(found: DataFrame, stored: DataFrame, binding: Binding, forced: bool) -> DataFrame:
+def _that_matter(found: DataFrame, stored: DataFrame, binding: Binding, forced: bool) -> DataFrame:
     """The shields that could have given a group its rows, or their absence."""
     group, marks = group_of(binding), names.marks(binding.layout)
     newest = order.newest(stored, group, AT, marks)

@@ -1,7 +1,5 @@
 """A total is set only where all of its group's events are known."""
 
-from dataclasses import dataclass
-
 from pyspark.sql import DataFrame
 
 from relake.changes import hashing, names
@@ -14,23 +12,19 @@ from relake.evidence.groups import (
     Trust,
     flagged,
 )
-from relake.evidence.related import EVENT
+from relake.evidence.related import EVENT, identified
 from relake.model import sql
 from relake.model.sink import TotalsSink
 from relake.sinks import totals
 from relake.sinks.rebuilt import Upstream, superseding
 from relake.systems import frames
 
-COMPLETE, ADDS_UP, UNCLEAR = "_rl_complete", "_rl_adds_up", "_rl_unclear"
-
-
-@dataclass(frozen=True)
-class Moves:
-    """What this run changes in the events sink, with a row of the totals sink for each event."""
-
-    upstream: Upstream
-    removed: DataFrame
-    added: DataFrame
+COMPLETE = "_rl_complete"
+"""All of the group's events are known."""
+ADDS_UP = "_rl_adds_up"
+"""The stored total is the sum of the known events, as they were before this run."""
+UNCLEAR = "_rl_unclear"
+"""It cannot be told which of the newest events the live consumer has counted."""
 
 
 def wanted(
@@ -38,14 +32,14 @@ def wanted(
     right: DataFrame,
     events: DataFrame,
     unclear: DataFrame | None,
-    moves: Moves,
+    upstream: Upstream,
     trust: Trust,
 ) -> tuple[DataFrame, list[DataFrame]]:
     """The rows that the groups should have, and the groups for which those cannot be trusted."""
     binding, sink, layout = case.binding, case.binding.sink, case.binding.layout
     assert isinstance(sink, TotalsSink)
     keys = names.keys(layout)
-    facts = case.shelf.save("sums", _judged(case, right, events, unclear, moves, trust)).rows
+    facts = case.shelf.save("sums", _judged(case, right, events, unclear, upstream, trust)).rows
     drifted = facts.where(f"{HAS_ROWS} and not ({EXPLAINED} or ({COMPLETE} and {ADDS_UP}))")
     if sink.drift is None:
         # Only where saying `drift` would settle it.
@@ -59,7 +53,7 @@ def wanted(
     if sink.drift != "keep":
         return rows, [unsure]
     balances = frames.only(drifted, keys)
-    moved = frames.having(totals.moved(binding, moves.upstream), balances)
+    moved = frames.having(totals.moved(binding, upstream), balances)
     # Moving a total takes it to have counted just the events that the events sink had.
     is_safe = trust.is_followed or trust.by_drift()
     rows = frames.stacked(frames.lacking(rows, balances), moved)
@@ -71,7 +65,7 @@ def _judged(
     right: DataFrame,
     events: DataFrame,
     unclear: DataFrame | None,
-    moves: Moves,
+    upstream: Upstream,
     trust: Trust,
 ) -> DataFrame:
     """The facts of each group that is not right already, and that has or had an event."""
@@ -79,8 +73,12 @@ def _judged(
     known = frames.stacked(*(frames.only(rows, keys) for rows in (case.events, case.before)))
     facts = frames.having(frames.lacking(case.facts, frames.only(right, keys)), known.distinct())
 
-    unchanged = frames.lacking(events, moves.added.select(EVENT))
-    was = totals.summed(binding, frames.stacked(unchanged, moves.removed))
+    changes = upstream.changes
+    removed, added = (
+        identified(rows, binding, upstream) for rows in (changes.before, changes.after)
+    )
+    unchanged = frames.lacking(events, added.select(EVENT))
+    was = totals.summed(binding, frames.stacked(unchanged, removed))
     differing = hashing.differing(was, case.stored, keys, layout.columns, layout.compared)
     facts = flagged(facts, {ADDS_UP: differing, UNCLEAR: unclear, "_rl_had": case.before}, keys)
 

@@ -2,12 +2,13 @@
 
 from pyspark.sql import DataFrame
 
-from relake.changes.diff import Comparison
+from relake.changes.diff import Comparison, overruled
 from relake.changes.names import AT, VETO
 from relake.changes.outcomes import AHEAD, KEPT, UNSURE, held
 from relake.changes.survivors import FORCED
 from relake.evidence import shields
 from relake.evidence.doubts import group_of
+from relake.evidence.question import Question
 from relake.evidence.related import Evidence
 from relake.sinks.binding import Binding
 from relake.systems import frames
@@ -17,9 +18,14 @@ def veto(rows: DataFrame, binding: Binding, why: str) -> DataFrame:
     return frames.select(rows, frames.as_they_are(group_of(binding)) | {VETO: why})
 
 
-def one_for_each_group(vetoes: list[DataFrame], binding: Binding) -> DataFrame:
-    """By their names' order: `unsure` comes last, since the others have settled the group."""
-    return frames.grouped(frames.stacked(*vetoes), group_of(binding), {VETO: f"min({VETO})"})
+def applied(vetoes: list[DataFrame], comparison: Comparison, question: Question) -> Comparison:
+    if not vetoes:
+        return comparison
+    # By name `unsure` comes last, as it should: any other veto has settled the group.
+    first = frames.grouped(
+        frames.stacked(*vetoes), group_of(question.binding), {VETO: f"min({VETO})"}
+    )
+    return overruled(comparison, question.shelf.save("vetoes", first))
 
 
 def for_stored_rows(

@@ -17,17 +17,16 @@ from relake.checks.records import IS_EVENT
 from relake.evidence import corrections, doubts, rebuilding, winners
 from relake.evidence.doubts import Earlier, Standing, group_of
 from relake.evidence.groups import Trust
-from relake.evidence.rebuilding import StoredEvents
-from relake.evidence.related import EVENT, Evidence
+from relake.evidence.question import Question, StoredEvents
+from relake.evidence.related import Evidence
 from relake.flow import assess, memory, wanting
-from relake.flow.gather import Question
 from relake.flow.intake import Intake
 from relake.flow.provenance import Provenance
 from relake.flow.run import Run
 from relake.model.errors import Refused
 from relake.model.horizon import in_spans
 from relake.model.receipt import Check, Deletes, Receipt, SinkReceipt
-from relake.model.sink import TotalsSink
+from relake.model.sink import StateSink, TotalsSink
 from relake.sinks.binding import Binding
 from relake.sinks.rebuilt import Upstream
 from relake.systems import frames
@@ -46,11 +45,9 @@ class Planned:
 class Diffed:
     """A sink after its first diff."""
 
-    name: str
     comparison: Comparison
-    question: Question | None = None
+    question: Question | None
     """None if nothing is in doubt."""
-    stored_events: StoredEvents | None = None
 
 
 @dataclass(frozen=True)
@@ -82,50 +79,16 @@ class SinkPlanner:
             wanted = wanting.from_the_range(binding, self.intake.accepted, accepted, self.shelf)
             event_ids.refuse_clashes_with_the_table(wanted.rows, binding, standing.source)
         comparison = compare(self._with_claims(wanted), binding.target, self.shelf)
-        if not binding.sink.look_outside:
-            return Diffed(self.name, comparison)
-
-        found = doubts.in_doubt(comparison, binding, standing) + self._corrected()
-        for pairs in comparison.pairs if unordered is not None else ():
-            guessed = frames.only(frames.having(pairs.where(CHANGES), unordered), unordered.columns)
-            found.append(doubts.as_doubts(guessed, Earlier.ALL, again=True))
-        if not found or not (saved := self.shelf.save("doubts", frames.stacked(*found))).count:
-            return Diffed(self.name, comparison)
-        groups = self.shelf.save(
-            "groups", frames.only(saved.rows, group_of(binding)).distinct()
-        ).rows
-        stored = self.upstream and StoredEvents.of(groups, binding, self.upstream, self.shelf)
-        ids = stored and stored.after.select(EVENT).distinct()
-        question = Question(binding, saved.rows, groups, ids, self.shelf.within("evidence"))
-        return Diffed(self.name, comparison, question, stored)
+        is_asking = binding.sink.look_outside
+        return Diffed(comparison, self._question(comparison, unordered) if is_asking else None)
 
     def decide_again(self, diffed: Diffed, evidence: Evidence | None) -> Comparison:
-        question, binding, shelf = diffed.question, self.binding, self.shelf.within("again")
-        if question is None or evidence is None:
+        if diffed.question is None or evidence is None:
             return diffed.comparison
-        if self.upstream is None or diffed.stored_events is None:
-            return winners.decided_again(
-                diffed.comparison,
-                question.doubts,
-                question.groups,
-                evidence,
-                binding,
-                self.bindings,
-                self._standing,
-                shelf,
-            )
-        return rebuilding.decided_again(
-            diffed.comparison,
-            question.groups,
-            evidence,
-            diffed.stored_events,
-            binding,
-            self.upstream,
-            self.bindings,
-            self.run.job.source,
-            self._trust(self.upstream.binding.name, evidence),
-            shelf,
-        )
+        if self.upstream is None:
+            return winners.decided_again(diffed.comparison, diffed.question, evidence)
+        trust = self._trust(self.upstream.binding.name, evidence)
+        return rebuilding.decided_again(diffed.comparison, diffed.question, evidence, trust)
 
     def within_the_review(self, comparison: Comparison) -> Comparison:
         """Only a second diff has a plan before it."""
@@ -161,13 +124,28 @@ class SinkPlanner:
         self.shelf.drop_all_but(BEFORE, DECIDED)
         return Planned(sink, checks, deletes, changes)
 
+    def _question(self, comparison: Comparison, unordered: DataFrame | None) -> Question | None:
+        binding, standing, shelf = self.binding, self._standing, self.shelf.within("evidence")
+        found = doubts.in_doubt(comparison, binding, standing) + self._corrected()
+        if unordered is not None:
+            changed = (frames.having(pairs.where(CHANGES), unordered) for pairs in comparison.pairs)
+            guessed = frames.only(frames.stacked(*changed), unordered.columns)
+            found.append(doubts.as_doubts(guessed, Earlier.ALL, again=True))
+        if not found or not (saved := shelf.save("doubts", frames.stacked(*found))).count:
+            return None
+        groups = shelf.save("groups", frames.only(saved.rows, group_of(binding)).distinct()).rows
+        stored = StoredEvents.of(groups, binding, self.upstream, shelf) if self.upstream else None
+        return Question(binding, self.bindings, standing, saved.rows, groups, stored, shelf)
+
     @property
     def _standing(self) -> Standing:
         request = self.receipt.request
         assert request is not None
         spans = () if request.quarantine else self.receipt.range
         vouches = self.provenance.vouches(self.name)
-        return Standing(vouches, self.run.job.source, spans, request.narrowed)
+        is_direct_state = isinstance(self.binding.sink, StateSink) and not self.upstream
+        first_copies = self.provenance.first_copies() if is_direct_state else None
+        return Standing(vouches, self.run.job.source, spans, request.narrowed, first_copies)
 
     @property
     def _replaces_by_position(self) -> bool:
@@ -176,14 +154,15 @@ class SinkPlanner:
     def _with_claims(self, wanted: Wanted) -> Wanted:
         """With what the run says of the table's other rows, and what earlier runs deleted."""
         name, receipt, layout = self.name, self.receipt, self.binding.layout
-        replacing, forgetting = receipt.replace.get(name), ()
+        replacing = receipt.replace.get(name)
+        forgetting = receipt.range if self._replaces_by_position else ()
         if self._replaces_by_position:
             if not layout.positioned:
                 raise Refused(
                     f"sinks.{name}: the table has no `_kafka` column to tell which rows came from"
                     f' the range. Say which rows you mean: --replace {name}="SQL".'
                 )
-            replacing, forgetting = in_spans(AT, receipt.range), receipt.range
+            replacing = in_spans(AT, receipt.range)
         known = None if self.upstream else self.provenance.tables[name].deletes
         return replace(
             wanted,
@@ -204,8 +183,7 @@ class SinkPlanner:
         events = binding.rows(self.intake.accepted.where(IS_EVENT))
         found = corrections.contradicted(binding.target.rows(), events, ids, binding.layout)
         saved = self.shelf.save("contradicted", found)
-        keys = corrections.both_keys(saved.rows, binding.layout)
-        return [doubts.as_doubts(keys, Earlier.ALL, again=True)] * bool(saved.count)
+        return corrections.as_doubts(saved.rows, binding.layout) if saved.count else []
 
     def _trust(self, feeding: str, evidence: Evidence) -> Trust:
         known, sink = self.provenance, self.binding.sink

@@ -9,6 +9,7 @@ from relake.changes.names import AT
 from relake.checks.records import IS_EVENT
 from relake.evidence import related, shields
 from relake.evidence.doubts import AGAIN, EARLIER, LATER, Earlier, group_of
+from relake.evidence.question import Question
 from relake.evidence.related import ASKED, EVENT, PENDING, Evidence
 from relake.flow import intake
 from relake.flow.intake import Intake
@@ -24,18 +25,6 @@ from relake.sinks import state
 from relake.sinks.binding import Binding
 from relake.systems import frames, progress
 from relake.systems.shelf import Saved, Shelf
-
-
-@dataclass(frozen=True)
-class Question:
-    """One sink's doubts."""
-
-    binding: Binding
-    doubts: DataFrame
-    groups: DataFrame
-    stored_ids: DataFrame | None
-    """The EVENT of each that the events sink has for these groups."""
-    shelf: Shelf
 
 
 @dataclass(frozen=True)
@@ -74,7 +63,7 @@ def gather(
     in_range = Read(
         taken.read, rejected, bool(receipt.request.where or receipt.records.quarantined)
     )
-    sieves = [Sieve(run, bindings, question, in_range) for question in questions]
+    sieves = [Sieve(run, question, in_range) for question in questions]
 
     read, numbered = list(surroundings.in_range), receipt.records.offsets
     for number, stretch in enumerate(surroundings.stretches(_reach(sieves))):
@@ -134,7 +123,6 @@ class Sieve:
     """Keeps, of all that is read, the records of one sink's groups in doubt."""
 
     run: Run
-    bindings: Mapping[str, Binding]
     question: Question
     in_range: Read
     kept: list[Saved] = field(default_factory=list)
@@ -170,8 +158,10 @@ class Sieve:
         if self.quarantined:
             quarantined = self._save("quarantined", *(each.rows for each in self.quarantined))
         is_open = any(need["again"] for need in self.needs) or upstream_of(binding.sink)
-        if self.kept or quarantined or is_open:
+        resent = self._resent()
+        if self.kept or quarantined or resent or is_open:
             ours = self._related(self.in_range.passed)
+            ours = related.placed_first(ours, resent.rows) if resent else ours
             asked = frames.select(taken.passed, {RECORD: RECORD, ASKED: "true"})
             if receipt.request and receipt.request.where:
                 ours = frames.beside(self._save("range", ours).rows, asked, [RECORD])
@@ -184,16 +174,24 @@ class Sieve:
         knows_consumer = self.run.job.source.consumer is not None
         return Evidence(surroundings.horizon, read, records, quarantined, filtered, knows_consumer)
 
+    def _resent(self) -> Saved | None:
+        question = self.question
+        if (events := question.standing.first_copies) is None:
+            return None
+        passed, bindings = self.in_range.passed, question.bindings
+        found = related.of_groups(passed, question.groups, question.binding, bindings).distinct()
+        saved = self._save("resent", related.resent(frames.having(passed, found), events, bindings))
+        return saved if saved.count else None
+
     def _related(self, passed: DataFrame) -> DataFrame:
         """Every copy of the groups' events, since a correction may have another key."""
-        question, source, bindings = self.question, self.run.job.source, self.bindings
+        question, source, bindings = self.question, self.run.job.source, self.question.bindings
         found = related.of_groups(passed, question.groups, question.binding, bindings)
         if state.is_one_for_each_key(question.binding):
             return frames.having(passed, found)
-        if question.stored_ids is not None:
-            feeding = bindings[upstream_of(question.binding.sink) or ""]
-            stored = related.of_stored_events(passed, question.stored_ids, feeding, bindings)
-            found = frames.stacked(found, stored)
+        if in_table := question.stored_events:
+            ids, feeding = in_table.after.select(EVENT).distinct(), in_table.upstream.binding
+            found = frames.stacked(found, related.of_stored_events(passed, ids, feeding, bindings))
         if self.ids is None:
             winners = question.doubts.where(f"{RECORD} is not null").select(RECORD).distinct()
             events = related.with_event_ids(self.in_range.passed.where(IS_EVENT), source)
@@ -213,7 +211,9 @@ class Sieve:
         """Those of the groups in doubt, and those for which `keep` holds."""
 
         def saved(by_fields: bool) -> Saved:
-            rows = shields.described(records, self.question.binding, self.bindings, by_fields)
+            rows = shields.described(
+                records, self.question.binding, self.question.bindings, by_fields
+            )
             in_doubt = frames.having(rows.where(f"not {keep}"), self.question.groups)
             with self.run.engine.explaining():
                 return self._save("set-aside", in_doubt, *[rows.where(keep)] * (keep != "false"))

@@ -13,6 +13,7 @@ from relake.model.errors import Refused
 from relake.model.horizon import Horizon
 from relake.model.receipt import Deletes, Memory, Receipt, SinkReceipt, TableMemory
 from relake.model.sink import upstream_of
+from relake.sinks import state
 from relake.sinks.binding import Binding
 from relake.systems.tables.table import Commit
 
@@ -30,6 +31,17 @@ class Provenance:
         if feeding is None or self.starts_empty(name):
             return table.exclusive
         return table.exclusive and self.tables[feeding].exclusive and self.follows_its_events(name)
+
+    def first_copies(self) -> Binding | None:
+        """An events sink that holds every event so far, each at the place where it came first."""
+        for name, binding in self.bindings.items():
+            table, has_all = (
+                self.tables[name],
+                state.is_one_for_each_key(binding) and not binding.sink.where,
+            )
+            if has_all and table.exclusive and table.caught_up and binding.layout.positioned:
+                return binding
+        return None
 
     def starts_empty(self, name: str) -> bool:
         return self.tables[name].exclusive and not self.bindings[name].target.inventory.rows

@@ -128,10 +128,8 @@ def _cut(spans: list[Span]) -> Iterator[tuple[Span, ...]]:
     spans = [span for span in spans if span.offsets > 0]
     parts = ceil(sum(span.offsets for span in spans) / STRETCH_OFFSETS)
     for part in range(parts):
-        ends = (
-            (span, *(span.start + span.offsets * n // parts for n in (part, part + 1)))
-            for span in spans
-        )
-        yield tuple(
-            s.but(start=start, end=end, arrived=end) for s, start, end in ends if start < end
-        )
+        cut = []
+        for span in spans:
+            start, end = (span.start + span.offsets * n // parts for n in (part, part + 1))
+            cut.append(span.but(start=start, end=end, arrived=end))
+        yield tuple(span for span in cut if span.offsets)

@@ -98,7 +98,7 @@ def notes(receipt: Receipt) -> Iterator[str]:
         yield "`relake verify` with no range says whether a record explains the newer rows."
     if receipt.left_to_appender:
         recent = counted(receipt.left_to_appender, "recent offset")
-        yield f"the range ends before {recent} that a live job has yet to write. --to includes them."
+        yield f"the range leaves {recent} to a live job that has yet to write them."
     yield from (
         f"the log no longer has {gap}, and the run went on without it." for gap in receipt.gaps
     )
