@@ -118,19 +118,31 @@ def test_a_run_that_begins_at_the_last_change_ends_the_same(embedded_lab, log):
     assert job.verify("earliest").status == "matches"
 
 
-@pytest.mark.parametrize("log", ["mysql, back and forth in a compressed transaction", *[*LOGS][:1]])
-@pytest.mark.parametrize("with_events", [True, False])
-def test_no_part_of_the_log_makes_a_right_row_wrong(embedded_lab, log, with_events):
-    changes, expected = LOGS[log]
-    send(embedded_lab, changes)
-    job = embedded_lab.job(CHANGES, **SINKS if with_events else {"alone": STATE})
-    job.run("earliest")
+@pytest.mark.parametrize("log", EVERY_LOG)
+def test_with_no_events_sink_it_ends_the_same_and_a_resend_changes_nothing(embedded_lab, log):
+    changes, expected = EVERY_LOG[log]
+    send(embedded_lab, [sent | {"ts_ms": 10_000} for sent in changes])
+    send(embedded_lab, [changes[0] | {"ts_ms": 60_000}])
+    job = embedded_lab.job(CHANGES, alone=STATE)
+    job.run(0, len(changes) - 1)
 
-    for start, end in [(0, 1), (1, 3), (2, 3), (1, 2)]:
-        job.run(start, end)
+    for start in (len(changes) - 1, len(changes)):
+        job.run(start, start + 1)
         assert embedded_lab.rows("alone", "k", "name") == expected
-        if with_events:
-            assert_holds(embedded_lab, expected, len(changes))
+
+
+@pytest.mark.parametrize("log", [log for log in LOGS if "open" in log or "back and" in log])
+@pytest.mark.parametrize("sinks", [SINKS, {"alone": STATE}], ids=["every sink", "alone"])
+def test_no_part_of_the_log_makes_a_right_row_wrong(embedded_lab, log, sinks):
+    lab, (changes, _) = embedded_lab, LOGS[log]
+    send(lab, changes)
+    lab.job(CHANGES, **sinks).run("earliest")
+    versions = [lab.version(name) for name in sinks]
+
+    job = lab.job(CHANGES, {"workspace": "another"}, **sinks)
+    for start in range(len(changes)):
+        job.run(start, start + 1)
+        assert [lab.version(name) for name in sinks] == versions
 
 
 @pytest.mark.parametrize("watermark", [{}, {"watermark": "_cdc.position"}])

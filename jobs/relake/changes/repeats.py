@@ -5,6 +5,8 @@ and so does a row that one transaction changes back and forth. Each repeat gets 
 resent change gets the suffix that it had. The first has none, since tables already hold that id.
 """
 
+from collections.abc import Sequence
+
 from pyspark.sql import DataFrame
 
 from relake.changes.names import AT
@@ -49,6 +51,22 @@ def new_ids(events: DataFrame, stored: DataFrame | None, shelf: Shelf) -> Saved 
     return saved if saved.count else None
 
 
+def kept_ids(events: DataFrame, stored: Sequence[DataFrame], shelf: Shelf) -> Saved | None:
+    """The suffixes that tables hold for these very records, whose range may lack the first."""
+    if not stored:
+        return None
+    held = _held(frames.stacked(*stored)).where(f"{ID} != digest")
+    ids = frames.grouped(held, [*PLACE, "digest"], {ID: f"max({ID})"})
+    found = frames.beside(_changes(events).where("row is not null"), ids, [*PLACE, "digest"])
+    saved = shelf.save("kept", frames.only(found.where(f"{ID} is not null"), [RECORD, ID]))
+    return saved if saved.count else None
+
+
+def digest_of(change: str) -> str:
+    """SQL for an id without its suffix."""
+    return f"substring_index({change}, '-', 2)"
+
+
 def _placed(at: str) -> dict[str, str]:
     return {part: f"{at}.{part}" for part in PLACE} | {"stamp": f"unix_millis({at}.timestamp)"}
 
@@ -67,7 +85,7 @@ def _changes(events: DataFrame) -> DataFrame:
 
 
 def _held(stored: DataFrame) -> DataFrame:
-    parts = {"digest": f"substring_index({ID}, '-', 2)", ID: ID, TIME: f"unix_millis({TIME})"}
+    parts = {"digest": digest_of(ID), ID: ID, TIME: f"unix_millis({TIME})"}
     return frames.select(stored.where(f"{AT}.offset is not null"), parts | _placed(AT))
 
 

@@ -15,6 +15,7 @@ from relake.dlq.documents import json_object, json_text
 from relake.dlq.letter import Letter
 from relake.model import types
 from relake.model.batch import Batch
+from relake.model.envelopes import DELIVERY
 from relake.model.job import Job
 from relake.model.records import HEADERS, KAFKA
 from relake.model.times import to_micros
@@ -65,7 +66,7 @@ def _documents(letters: Sequence[Letter], job: Job | None) -> list[Mapping[str, 
         return documents
     content = ([getattr(each, part) for each in letters] for part in ("key", "value", "headers"))
     batch = Batch(letters[0].source, range(len(letters)), [0] * len(letters), *content)
-    read = format_of(job).parse(batch).columns
+    read = {n: v for n, v in format_of(job).parse(batch).columns.items() if n != DELIVERY}
     return [
         {**document, **{name: read[name][row] for name in read if read[name][row] is not None}}
         for row, document in enumerate(documents)

@@ -11,7 +11,7 @@ from relake.model import envelopes
 from relake.model.envelopes import CDC, DELIVERY, LACKS_VALUES, STATEMENT
 from relake.model.job import Job
 from relake.model.records import ATTEMPT, KAFKA, RECORD
-from relake.model.sink import EventsSink
+from relake.model.sink import EventsSink, upstream_of
 from relake.sinks.binding import Binding
 from relake.systems import frames, parquet
 from relake.systems.shelf import Saved, Shelf
@@ -36,14 +36,40 @@ def identified(
             marked = frames.extend(derived.rows, {IS_DERIVED: "true"})
             place = {KAFKA: f"if({IS_DERIVED}, {forwarded.OWN_PLACE}, {KAFKA})"}
             rows = frames.extend(frames.beside(rows, marked, [RECORD]), place)
-    may_repeat = DELIVERY in rows.columns and parquet.may_have_values(records.location, STATEMENT)
-    if may_repeat and (ids := repeats.new_ids(rows.where(IS_EVENT), _stored(bindings), shelf)):
-        parts = {part: f"{CDC}.`{part}`" for part in envelopes.COLUMNS["debezium"][CDC].fields}
-        parts["id"] = repeats.ID
-        listed = ", ".join(f"'{part}', {value}" for part, value in parts.items())
-        renamed = {CDC: f"if({repeats.ID} is null, {CDC}, named_struct({listed}))"}
-        rows = frames.extend(frames.beside(rows, ids.rows, [RECORD]), renamed)
+    if _may_repeat(records):
+        rows = _with_new_ids(rows, bindings, shelf)
     return None if rows is records.rows else frames.only(rows, records.rows.columns)
+
+
+def renumbered(records: Saved, bindings: Mapping[str, Binding], shelf: Shelf) -> Saved:
+    """Records from several reads, with the ids that one read of them all would give."""
+    if not _may_repeat(records) or records.rows.where(f"{STATEMENT} is not null").isEmpty():
+        return records
+    bare = shelf.save("bare", _with_id(records.rows, repeats.digest_of(f"{CDC}.id"))).rows
+    return shelf.save("records", frames.only(_with_new_ids(bare, bindings, shelf), bare.columns))
+
+
+def _may_repeat(records: Saved) -> bool:
+    is_a_change = DELIVERY in records.rows.columns
+    return is_a_change and parquet.may_have_values(records.location, STATEMENT)
+
+
+def _with_new_ids(rows: DataFrame, bindings: Mapping[str, Binding], shelf: Shelf) -> DataFrame:
+    direct = (each for each in bindings.values() if not upstream_of(each.sink))
+    stored = [(each, ids) for each in direct if (ids := _stored(each)) is not None]
+    logs = (ids for each, ids in stored if isinstance(each.sink, EventsSink))
+    events = rows.where(IS_EVENT)
+    found = repeats.new_ids(events, next(logs, None), shelf)
+    kept = repeats.kept_ids(events, [ids for _, ids in stored], shelf)
+    for ids in filter(None, (found, kept)):
+        rows = _with_id(frames.beside(rows, ids.rows, [RECORD]), repeats.ID).drop(repeats.ID)
+    return rows
+
+
+def _with_id(rows: DataFrame, change: str) -> DataFrame:
+    parts = {part: f"{CDC}.`{part}`" for part in envelopes.COLUMNS["debezium"][CDC].fields}
+    listed = ", ".join(f"'{part}', {value}" for part, value in (parts | {"id": change}).items())
+    return frames.extend(rows, {CDC: f"if({change} is null, {CDC}, named_struct({listed}))"})
 
 
 def _places(bindings: Mapping[str, Binding]) -> list[DataFrame]:
@@ -54,12 +80,9 @@ def _places(bindings: Mapping[str, Binding]) -> list[DataFrame]:
     ]
 
 
-def _stored(bindings: Mapping[str, Binding]) -> DataFrame | None:
-    """The changes that earlier runs wrote, from the first events sink that can name them."""
-    for binding in bindings.values():
-        if isinstance(binding.sink, EventsSink) and binding.target.snapshot:
-            change, time = (envelopes.stored(part, binding.sink) for part in ("id", "time"))
-            if change and time and binding.layout.positioned:
-                columns = {repeats.ID: change, repeats.TIME: time, AT: AT}
-                return frames.select(binding.target.rows(), columns)
-    return None
+def _stored(binding: Binding) -> DataFrame | None:
+    """The changes that earlier runs wrote, if the table can name them."""
+    change, time = (envelopes.stored(part, binding.sink) for part in ("id", "time"))
+    if not (change and time and binding.layout.positioned and binding.target.snapshot):
+        return None
+    return frames.select(binding.target.rows(), {repeats.ID: change, repeats.TIME: time, AT: AT})
