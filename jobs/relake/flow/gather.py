@@ -12,6 +12,7 @@ from relake.evidence.doubts import AGAIN, EARLIER, LATER, Earlier, group_of
 from relake.evidence.question import Question
 from relake.evidence.related import ASKED, EVENT, PENDING, Evidence
 from relake.flow import intake
+from relake.flow.identify import renumbered
 from relake.flow.intake import Intake
 from relake.flow.run import Run
 from relake.flow.surroundings import Oldest, Reach, Stretch, Surroundings
@@ -167,7 +168,8 @@ class Sieve:
                 ours = frames.beside(self._save("range", ours).rows, asked, [RECORD])
             flags = {ASKED: f"coalesce({ASKED}, false)" if ASKED in ours.columns else "true"}
             ours = frames.extend(ours, flags | {PENDING: "false"})
-            records = self._save("records", ours, *(each.rows for each in self.kept)).rows
+            saved = self._save("records", ours, *(each.rows for each in self.kept))
+            records = renumbered(saved, self.bindings, self.question.shelf.within("ids")).rows
         if binding.name in receipt.replace and self.in_range.rejected.count:
             described = self._described(self.in_range.in_bucket("filtered"), keep="false")
             filtered = frames.only(described.rows, group_of(binding)).distinct()
