@@ -13,7 +13,7 @@ from relake.changes.names import AT, OUTCOME, WHOLE
 from relake.changes.outcomes import AHEAD, BEHIND, CHANGES, DELETED_AT, HAS_RIVALS, TIED, held
 from relake.changes.survivors import FORCED
 from relake.model import sql
-from relake.model.envelopes import stored_position
+from relake.model.envelopes import stored, stored_position
 from relake.model.horizon import in_spans
 from relake.model.range import Span
 from relake.model.records import POSITION, RECORD
@@ -163,15 +163,22 @@ def _in_its_own_table(binding: Binding, standing: Standing, is_patch: str) -> It
     stored_at = f"if({HAS_ROW}, {held(AT)}, {DELETED_AT})"
     is_ahead = order.later(AT, stored_at) if layout.positioned else CHANGES
     by_offset = f"({TIED} or ({DELETED_AT} is not null and not {HAS_ROW})) and {is_ahead}"
-    position = stored_position(sink) if standing.source.envelope == "debezium" else None
+    is_a_change = standing.source.envelope == "debezium"
+    position, time, op = stored_position(sink), stored("time", sink), stored("op", sink)
     look_back = Earlier.NONE if standing.first_copies else Earlier.RECENT
-    if not (path := sql.path_of(position or "")):
+    if not (is_a_change and position):
         yield Doubt(by_offset, look_back, later=False)
         return
-    column, *fields = path
-    was = ".".join(map(sql.name, [held(column), *fields]))
-    yield Doubt(f"{by_offset} and {position} <= {was}", Earlier.ALL, later=False)
-    yield Doubt(f"{by_offset} and {was} is null", look_back, later=False)
+    yield Doubt(f"{by_offset} and {position} <= {_as_held(position)}", Earlier.ALL, later=False)
+    # An older change can have the higher position, but then it has no later time, or is a snapshot.
+    signs = [f"{position} > {_as_held(position)}"]
+    signs += [f"{time} > {_as_held(time)}", f"{op} != 'r'"] if time and op else ["false"]
+    yield Doubt(f"{by_offset} and not {sql.holds(sql.all_of(signs))}", look_back, later=False)
+
+
+def _as_held(path: str) -> str:
+    column, *fields = sql.path_of(path) or ()
+    return ".".join(map(sql.name, [held(column), *fields]))
 
 
 def stored_event_id(binding: Binding, source: Source) -> list[list[str]]:

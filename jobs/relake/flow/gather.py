@@ -169,7 +169,9 @@ class Sieve:
             flags = {ASKED: f"coalesce({ASKED}, false)" if ASKED in ours.columns else "true"}
             ours = frames.extend(ours, flags | {PENDING: "false"})
             saved = self._save("records", ours, *(each.rows for each in self.kept))
-            records = renumbered(saved, self.bindings, self.question.shelf.within("ids")).rows
+            records = renumbered(
+                saved, self.question.bindings, self.question.shelf.within("ids")
+            ).rows
         if binding.name in receipt.replace and self.in_range.rejected.count:
             described = self._described(self.in_range.in_bucket("filtered"), keep="false")
             filtered = frames.only(described.rows, group_of(binding)).distinct()
