@@ -252,3 +252,24 @@ def test_a_compacted_topic_is_not_the_whole_log(lab, kafka):
     eventually(lambda: job.range("earliest").spans[0].compacted)
 
     assert (outcomes(job.run("earliest"), "t"), lab.version("t")) == ({"unsure": 1}, 0)
+
+
+def test_an_events_sink_does_not_say_where_a_quarantined_event_stands_in_a_tie(embedded_lab):
+    lab = embedded_lab
+    for k in "abcdef":  # in some of them, a guess at the order would be right
+        tied = [event(k, 10, "A"), event(k, 10, "HELD")]
+        lab.send(*tied)
+        lab.write("e", *tied)
+        lab.write("h", *intervals(tied[1], event(k, 20, "B"))[:1], schema_mode="merge")
+    lab.delta("h").update({"valid_to": "null", "is_current": "true"})
+    source = {"rules": {"open": "status != 'HELD'"}, "max_quarantined": 10}
+
+    result = lab.job(source, e=EVENTS, h=HISTORY).run("earliest")
+
+    assert (outcomes(result, "h"), result.receipt.wrote) == ({"unsure": 6}, False)
+
+
+def test_a_checkpoint_is_looked_for_beside_the_job_file(embedded_lab):
+    job = embedded_lab.job({"consumer": "checkpoint:stream@3"}, e=EVENTS)
+
+    assert job.job.source.consumer == f"checkpoint:{embedded_lab.path('stream')}@3"

@@ -15,7 +15,7 @@ from relake.changes.names import AT, DELETE
 from relake.changes.outcomes import UNSURE
 from relake.checks.records import rows_of
 from relake.evidence import consumer, holes, shields, sums, vetoes
-from relake.evidence.doubts import group_of
+from relake.evidence.doubts import group_of, order_of
 from relake.evidence.groups import (
     EXPLAINED,
     HAS_ROWS,
@@ -42,7 +42,7 @@ from relake.model.records import RECORD
 from relake.model.sink import TotalsSink
 from relake.sinks import kinds, state
 from relake.sinks.binding import Binding
-from relake.sinks.rebuilt import Upstream
+from relake.sinks.rebuilt import Upstream, blind_ties
 from relake.systems import frames
 from relake.systems.shelf import Shelf
 
@@ -62,6 +62,10 @@ def decided_again(
         found = shields.of_groups(
             question, evidence, stored.rows, bool(comparison.wanted.replacing)
         )
+        if not isinstance(binding.sink, TotalsSink):
+            # The events sink may hold a quarantined event, and not say which way its ties go.
+            guessed = frames.only(blind_ties(every, [*group, *order_of(binding)]), group).distinct()
+            explained = frames.lacking(explained, frames.having(frames.only(found, group), guessed))
         shielding = shelf.save("shields", frames.lacking(found, explained)).rows
 
     # A redriven record shows that its key has a past which this log does not hold.

@@ -65,6 +65,11 @@ def _with_paths(settings: dict[str, SecretStr], info: ValidationInfo) -> dict[st
     }
 
 
+def _with_its_path(consumer: str, info: ValidationInfo) -> str:
+    kind, _, path = consumer.partition(":")
+    return f"{kind}:{beside_the_job(path, info)}" if kind == "checkpoint" and path else consumer
+
+
 Schema = Annotated[
     types.Struct,
     PlainValidator(checked_schema, json_schema_input_type=dict[str, Any] | str),
@@ -132,7 +137,7 @@ class Source(Frozen):
     """A Great Expectations suite for the accepted events."""
     late: Duration | None = None
     """How far past a time window's end to look for records stamped inside it."""
-    consumer: Text | None = None
+    consumer: Annotated[Text, AfterValidator(_with_its_path)] | None = None
     """The live consumer, as `group:NAME` or `checkpoint:PATH`: the default end of a range."""
     mask: OneOrMore[Text] = ()
     """Fields whose values never appear in receipts, logs or errors."""
