@@ -264,3 +264,17 @@ def test_a_job_may_say_that_a_rule_does_not_touch_it(local):
     data = written(register(local, "t-value", V1, **ENCRYPTING), V1, ANN)
     job = job_on(local, {"id": "long"}, registry={"url": local.url, "ignore_rules": "pii"})
     assert Decoded(job, data).event == {"id": 1}
+
+
+def test_ciphertext_never_reaches_a_table(embedded_lab, kafka, local):
+    lab = embedded_lab
+    lab.use_kafka(kafka)
+    number = register(local, f"{lab.topic}-value", V1, **ENCRYPTING)
+    lab.send(written(number, V1, ANN | {"name": "AQIDBA=="}))
+    lab.write("s", ANN)
+    source = {"format": "avro", "registry": local.url, "schema": {"id": "long", "name": "string"}}
+
+    with pytest.raises(Refused, match="ENCRYPT rule 'pii'"):
+        lab.job(source, s={"kind": "state", "key": "id"}).run("earliest")
+
+    assert lab.version("s") == 0

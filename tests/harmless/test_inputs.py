@@ -8,6 +8,7 @@ from datetime import date
 
 import pytest
 
+import relake
 from relake.flow import plan
 from relake.model.errors import Refused
 from relake.systems.engines.environment import CONNECT_MODE
@@ -58,12 +59,12 @@ def test_several_rows_are_all_kept_when_the_key_tells_them_apart(orders):
         ("embedded", "embedded"),
         ("spark", "spark"),
         pytest.param(("embedded", "spark"), marks=pytest.mark.slow),
+        pytest.param(("spark", "session"), marks=pytest.mark.slow),
     ],
     ids="-".join,
 )
 def test_jobs_in_two_threads_each_keep_their_time_zone(tmp_path, monkeypatch, request, engines):
-    if "spark" in engines:
-        request.getfixturevalue("spark")
+    spark = request.getfixturevalue("spark") if "spark" in engines else None
     both_began, admit, mode = threading.Barrier(2), plan.admit, os.environ.get(CONNECT_MODE)
 
     def admit_together(*arguments):
@@ -79,7 +80,9 @@ def test_jobs_in_two_threads_each_keep_their_time_zone(tmp_path, monkeypatch, re
         lab.send({"event_id": "e", "at": "2027-01-01T20:00:00Z"})
         source = {"schema": {"event_id": "string", "at": "timestamp"}}
         sink = EVENTS | {"columns": {"event_id": "event_id", "day": "to_date(at)"}}
-        assert lab.job(source, {"timezone": zone}, e=sink).run("earliest").status == "applied"
+        job = lab.job(source, {"timezone": zone}, e=sink)
+        job = relake.load(lab.file, spark.newSession()) if engine == "session" else job
+        assert job.run("earliest").status == "applied"
         return lab.rows("e", "day")
 
     with ThreadPoolExecutor(2) as threads:

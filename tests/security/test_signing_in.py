@@ -187,6 +187,8 @@ def test_read_on_the_topic_is_the_only_right_needed(secured):
         read(settings, topic)
     secured.allow("bob", "READ", topic)
     assert eventually(lambda: allowed(read)) == VALUES
+    # Its settings are hidden, so nothing says that it has every record.
+    assert Cluster(settings, PATIENCE).retained([topic])[Partition(topic, 0)].compacted
 
 
 @pytest.mark.parametrize("protocol", ["SSL", "SASL_PLAINTEXT"])

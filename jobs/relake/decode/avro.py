@@ -131,7 +131,8 @@ class _Stripper:
         stripped: dict[str, Any]
         if schema["type"] == "enum":
             stripped = {"type": "enum", "symbols": schema["symbols"]}
-            shape = _enum(schema["symbols"], self._readers and self._readers._version_of(full_name))
+            theirs = self._readers._version_of(full_name) if self._readers else None
+            shape = _enum(schema["symbols"], theirs)
         elif schema["type"] == "fixed":
             stripped, shape = {"type": "fixed", "size": schema["size"]}, Shape(types.BINARY)
         else:

@@ -58,7 +58,7 @@ class Resolver:
 
     def record(self, written: Mapping[str, Shape], read: Sequence[ReaderField]) -> Shape:
         """The shape of a record with these fields, where the reader's version of it has those."""
-        fields, sources, defaults = dict(written), {}, {}
+        fields, sources, defaults = dict(written), dict[str, str](), dict[str, Any]()
         own = {field.names[0] for field in read}
         for field in read:
             names = [field.names[0], *(name for name in field.names[1:] if name not in own)]
