@@ -4,7 +4,9 @@ import shutil
 
 import pytest
 
+from relake import Refused
 from relake.flow import surroundings
+from support import cli
 from support.lab import DELETING, EVENTS, SCHEMA, START_MS, STATE, event, outcomes
 
 UNVERSIONED = {"kind": "state", "key": "k"}
@@ -233,3 +235,36 @@ def test_a_correction_takes_its_row_to_the_new_key(lab):
     job.run("last-run")
     assert lab.rows("s", "k", "v") == expected
     assert not job.run(0, 4).receipt.wrote
+
+
+def test_an_id_that_many_keys_share_is_not_taken_for_corrections(embedded_lab):
+    lab = embedded_lab
+    events = [event(k, 1) | {"event_id": "1"} for k in "abc"]
+    lab.send(*events)
+    lab.write("s", *events)
+
+    assert not lab.job(s=STATE).run("earliest").receipt.wrote
+
+
+def test_many_rows_that_corrections_would_remove_count_against_max_removed(embedded_lab):
+    lab = embedded_lab
+    events = [event(f"{k}{n}", 1) | {"event_id": str(n)} for k in "ab" for n in range(11)]
+    lab.send(*events)
+    lab.write("s", *events)
+
+    with pytest.raises(Refused, match="11 of the table's 22 rows"):
+        lab.job(s=STATE).run("earliest")
+
+
+def test_a_quarantine_entry_stays_open_while_its_key_is_unsure(embedded_lab):
+    lab = embedded_lab
+    lab.send(*ORDER, event("other", 1))
+    lab.write("s", ORDER[2])
+    lab.job(LENIENT | {"rules": {"late": "v > 1"}}, s=UNVERSIONED).run("earliest")
+    lab.trim(3)
+    lab.job(LENIENT, s=UNVERSIONED)
+
+    ran = cli.relake("dlq", "redrive", lab.file, "--quarantine", "--execute", "--json")
+
+    assert (ran.code, ran.json["redriven"], ran.json["held"]) == (5, 1, 1)
+    assert lab.rows("s") == [("k", 3, "DELIVERED"), ("other", 1, "OK")]

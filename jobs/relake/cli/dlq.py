@@ -191,7 +191,7 @@ def _redrive_quarantine(
         result, receipt = replayed(selection, orders, mask, execute)
     document = {**(receipt.model_dump(mode="json") if receipt else {}), **to_builtins(result)}
     emit(document, lambda: replayed_text(result, receipt, job_file), as_json)
-    return 0
+    return EXIT_DIFFERS if execute and receipt and receipt.unsure else 0
 
 
 @dlq.command()

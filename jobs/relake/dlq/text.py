@@ -121,7 +121,8 @@ def replayed_text(result: "Replayed", receipt: Receipt | None, job_file: str) ->
     # Applying the plan directly would leave the ledger out.
     planned = run.removesuffix(printable(next_command(receipt, job_file))).rstrip()
     verb = "Redrove" if result.executed else "Would redrive"
-    left = f"; the job still does not accept {result.held:,}" if result.held else ""
+    why = "still does not accept" + (", or is unsure of," if receipt.unsure else "")
+    left = f"; the job {why} {result.held:,}" if result.held else ""
     return paragraphs(
         f"{verb} {counted(result.redriven, 'letter')} from the quarantine into the sinks{left}.",
         _changes(result.changes),

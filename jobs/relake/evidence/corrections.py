@@ -51,6 +51,12 @@ def outdated(found: DataFrame, copies: DataFrame, ids: Paths, layout: Layout) ->
     keys, marks = names.keys(layout), names.marks(layout)
     as_held = {held(column): column for column in [*keys, *marks]}
     gave = frames.select(_with_ids(copies, ids), {EVENT: EVENT} | as_held).distinct()
+    # An id that has had more than two keys is no correction: it is not unique.
+    known = frames.stacked(
+        *(frames.only(rows, [EVENT, *map(held, keys)]) for rows in (gave, found))
+    )
+    spread = frames.grouped(known.distinct(), [EVENT], {"keys": "count(*)"})
+    found = frames.lacking(found, spread.where("keys > 2").select(EVENT))
     parts = (found.where(MOVED), frames.having(found, gave))
     return frames.stacked(*(frames.select(p, {k: held(k) for k in keys}) for p in parts)).distinct()
 

@@ -92,7 +92,8 @@ def decided_again(
         rows, unsure = holes.wanted(case, right, events, shielding)
         unsure += [] if unclear is None else [unclear]
     saved = shelf.save("wanted", rows)
-    wanted = replace(comparison.wanted, rows=saved.rows, count=saved.count, superseded="true")
+    superseded = evidence.superseded(question.standing.source)
+    wanted = replace(comparison.wanted, rows=saved.rows, count=saved.count, superseded=superseded)
     comparison = amended(comparison, groups, wanted, stored, binding.layout, shelf)
 
     # Of a group that the run has no rows for, only the rules for strays can say anything.

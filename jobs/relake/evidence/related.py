@@ -8,8 +8,8 @@ from pyspark.sql import DataFrame
 from relake.changes import dedup, hashing, names, order
 from relake.changes.names import AT, HASH
 from relake.checks.records import IS_EVENT, rows_of
-from relake.model import types
-from relake.model.horizon import Horizon
+from relake.model import sql, types
+from relake.model.horizon import Horizon, in_spans
 from relake.model.range import Span
 from relake.model.records import KAFKA, POSITION, RECORD
 from relake.model.source import Source
@@ -39,6 +39,12 @@ class Evidence:
     filtered: DataFrame | None
     """For `--replace`: the groups for which the range has a record that the job filters out."""
     knows_consumer: bool
+
+    def superseded(self, source: Source) -> str:
+        """SQL for a position whose record was read and lost, or that another job wrote."""
+        was_read = in_spans(AT, (span for span in self.read if not span.compacted))
+        is_ours = sql.any_of(f"{AT}.topic = {sql.text(topic)}" for topic in source.topics)
+        return f"{AT}.attempt = 0 and ({was_read} or not {is_ours})"
 
 
 def with_event_ids(records: DataFrame, source: Source) -> DataFrame:

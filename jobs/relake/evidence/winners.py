@@ -10,7 +10,7 @@ from pyspark.sql import DataFrame
 
 from relake.changes import hashing, names
 from relake.changes.diff import Comparison, amended
-from relake.changes.names import AT, DELETE, FLAGGED, GAVE, WHOLE
+from relake.changes.names import AT, DELETE, FLAGGED, GAVE, UNBACKED, WHOLE
 from relake.changes.outcomes import BEHIND, OUTRANKED, UNSURE
 from relake.checks.records import rows_of
 from relake.evidence import corrections, shields, vetoes
@@ -19,9 +19,9 @@ from relake.evidence.question import Question
 from relake.evidence.related import ASKED, Evidence, standing_copies
 from relake.evidence.vetoes import veto
 from relake.model import sql
-from relake.model.horizon import in_spans
 from relake.model.records import RECORD
 from relake.model.source import Source
+from relake.model.values import FEW
 from relake.sinks import shape, state
 from relake.sinks.binding import Binding
 from relake.systems import frames
@@ -69,11 +69,11 @@ def _with_true_winners(
         copies = rows_of(records, binding, question.bindings)
         outdated = shelf.save("outdated", corrections.outdated(contradicted, copies, ids, layout))
         if outdated.count:
-            winners, eventless = _in_place_of(outdated.rows, winners, stored.rows, binding)
+            winners, eventless = _in_place_of(outdated, winners, stored.rows, binding)
             stays += [] if evidence.horizon.is_whole else [veto(eventless, binding, UNSURE)]
 
     saved = shelf.save("wanted", winners)
-    keys, superseded = frames.only(saved.rows, names.keys(layout)), _superseded(evidence, source)
+    keys, superseded = frames.only(saved.rows, names.keys(layout)), evidence.superseded(source)
     wanted = replace(comparison.wanted, rows=saved.rows, count=saved.count, superseded=superseded)
     # A correction may have taken the range's only event of a key elsewhere.
     left = frames.lacking(question.doubts.where(f"{RECORD} is not null"), keys)
@@ -85,14 +85,17 @@ def _with_true_winners(
 
 
 def _in_place_of(
-    outdated: DataFrame, winners: DataFrame, stored: DataFrame, binding: Binding
+    outdated: Saved, winners: DataFrame, stored: DataFrame, binding: Binding
 ) -> tuple[DataFrame, DataFrame]:
     """An outdated row gives way to its key's winner. Also gives the rows whose key has none."""
     layout, keys = binding.layout, names.keys(binding.layout)
-    rows = state.newest_stored(frames.having(stored, outdated), binding)
+    rows = state.newest_stored(frames.having(stored, outdated.rows), binding)
     gave = frames.as_they_are(keys) | {GAVE: hashing.row_hash(layout.columns, layout.compared)}
     eventless = frames.lacking(rows, frames.only(winners, keys))
     both = frames.stacked(winners, frames.extend(eventless, {DELETE: "true", FLAGGED: "false"}))
+    # Corrections come a few at a time. Many suggest an id that different events share.
+    is_many = f"{RECORD} is null" if outdated.count > FEW else "false"
+    both = frames.extend(both, {UNBACKED: is_many})
     return frames.beside(both, frames.select(rows, gave), keys), eventless
 
 
@@ -104,13 +107,6 @@ def _from_outside(winners: DataFrame, records: DataFrame, source: Source) -> Dat
     conditions = {RECORD: f"{RECORD} is not null", GAVE: f"{GAVE} is null", WHOLE: WHOLE}
     given = (condition for column, condition in conditions.items() if column in winners.columns)
     return frames.lacking(winners.where(sql.all_of(given)), ours)
-
-
-def _superseded(evidence: Evidence, source: Source) -> str:
-    """Positions whose record was read and lost, or that another job wrote for its own columns."""
-    was_read = in_spans(AT, (span for span in evidence.read if not span.compacted))
-    is_ours = sql.any_of(f"{AT}.topic = {sql.text(topic)}" for topic in source.topics)
-    return f"{AT}.attempt = 0 and ({was_read} or not {is_ours})"
 
 
 def _is_past_retention(binding: Binding, evidence: Evidence) -> str:

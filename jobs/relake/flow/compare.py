@@ -8,13 +8,13 @@ from pyspark.sql import DataFrame
 
 from relake.changes.changeset import BEFORE, DECIDED, ChangeSet
 from relake.changes.diff import Comparison, Wanted, change_set, compare, overruled
-from relake.changes.names import AT
+from relake.changes.names import AT, OUTCOME
 from relake.changes.outcomes import CHANGES
 from relake.changes.reviewed import unreviewed
 from relake.changes.tally import tally
 from relake.checks import event_ids, partitions
 from relake.checks.records import IS_EVENT
-from relake.evidence import corrections, doubts, rebuilding, winners
+from relake.evidence import corrections, doubts, rebuilding, related, winners
 from relake.evidence.doubts import Earlier, Standing, group_of
 from relake.evidence.groups import Trust
 from relake.evidence.question import Question, StoredEvents
@@ -39,6 +39,8 @@ class Planned:
     checks: list[Check]
     deletes: Deletes | None
     changes: ChangeSet
+    unsure: DataFrame | None
+    """The RECORD of each that the run read for an unsure key."""
 
 
 @dataclass(frozen=True)
@@ -122,7 +124,13 @@ class SinkPlanner:
                 )
         sink, checks = assess.judged(binding, sink, changes, wanted.rows)
         self.shelf.drop_all_but(BEFORE, DECIDED)
-        return Planned(sink, checks, deletes, changes)
+        return Planned(
+            sink, checks, deletes, changes, self._unsure(changes) if sink.unsure else None
+        )
+
+    def _unsure(self, changes: ChangeSet) -> DataFrame:
+        keys = frames.only(changes.decided.where(f"{OUTCOME} = 'unsure'"), group_of(self.binding))
+        return related.of_groups(self.intake.passed, keys.distinct(), self.binding, self.bindings)
 
     def _question(self, comparison: Comparison, unordered: DataFrame | None) -> Question | None:
         binding, standing, shelf = self.binding, self._standing, self.shelf.within("evidence")

@@ -69,9 +69,12 @@ def deletes_after(
 
 
 def quarantine_after(
-    folders: tuple[str, ...], receipt: Receipt, intake: Intake, stored: Shelf
+    folders: tuple[str, ...], receipt: Receipt, intake: Intake, settled: DataFrame, stored: Shelf
 ) -> tuple[tuple[str, ...], int]:
-    """The open entries once this run is applied, each position once, and how many it resolves."""
+    """The open entries once this run is applied, each position once, and how many it resolves.
+
+    `settled` has the RECORD of each that the sinks have taken into account.
+    """
     # An entry that fails again keeps the bytes that Kafka had, not a correction of them.
     is_redrive = bool(receipt.request and receipt.request.quarantine)
     any_new = bool(receipt.records.quarantined) and not is_redrive
@@ -95,7 +98,7 @@ def quarantine_after(
             {RECORD: sql.first_of(numbers, "cast(null as long)")},
         )
         revisited = entries.where(f"{RECORD} is not null").select(RECORD).distinct()
-        accepted = frames.having(intake.passed.select(RECORD), revisited)
+        accepted = frames.having(settled, revisited)
         again = frames.having(new.select(RECORD), revisited)
         found = frames.measured_apart({"resolved": accepted, "again": again}, {"rows": "count(*)"})
         resolved = found["resolved"]["rows"]

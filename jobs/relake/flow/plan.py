@@ -20,7 +20,8 @@ from relake.flow.run import Run
 from relake.flow.surroundings import Surroundings
 from relake.model.coverage import advanced
 from relake.model.errors import Refused
-from relake.model.receipt import Deletes, Memory, Receipt
+from relake.model.receipt import Memory, Receipt
+from relake.model.records import RECORD
 from relake.model.sink import upstream_of
 from relake.report import logs
 from relake.sinks import state
@@ -160,8 +161,7 @@ def _plan_sinks(
         raise Refused(
             f"{len(failed)} of the checks failed: {listed}. Mend the data or the suite.", receipt
         )
-    deletes = {name: each.deletes for name, each in planned.items()}
-    return _remembering(run, receipt, intake, known, deletes)
+    return _remembering(run, receipt, intake, known, planned)
 
 
 def _remembering(
@@ -169,11 +169,17 @@ def _remembering(
     receipt: Receipt,
     intake: Intake,
     known: Provenance,
-    deletes: Mapping[str, Deletes | None],
+    planned: Mapping[str, Planned],
 ) -> Receipt:
     assert receipt.request is not None
-    past = known.past
-    quarantine, resolved = memory.quarantine_after(past.quarantine, receipt, intake, run.stored)
+    past, settled = known.past, intake.passed.select(RECORD)
+    # A quarantine entry may be the last copy of its record, so it stays while its key is unsure.
+    for unsure in (each.unsure for each in planned.values() if each.unsure is not None):
+        settled = frames.lacking(settled, unsure)
+    quarantine, resolved = memory.quarantine_after(
+        past.quarantine, receipt, intake, settled, run.stored
+    )
+    deletes = {name: each.deletes for name, each in planned.items()}
     coverage = past.coverage if receipt.request.narrowed else advanced(past.coverage, receipt.range)
     tables = provenance.tables_after(known, receipt, deletes)
     after = Memory(coverage=coverage, tables=tables, quarantine=quarantine)
