@@ -11,7 +11,9 @@ import pytest
 import relake
 from relake.flow import plan
 from relake.model.errors import Refused
+from relake.systems.engines import sail
 from relake.systems.engines.environment import CONNECT_MODE
+from relake.systems.engines.memory import Budget
 from support.lab import EVENTS, STATE, Lab
 
 ORDERS = {"schema": {"event_id": "string", "k": "string", "v": "long", "skus": "array<string>"}}
@@ -65,6 +67,7 @@ def test_several_rows_are_all_kept_when_the_key_tells_them_apart(orders):
 )
 def test_jobs_in_two_threads_each_keep_their_time_zone(tmp_path, monkeypatch, request, engines):
     spark = request.getfixturevalue("spark") if "spark" in engines else None
+    sail.session(Budget.of(None).pool)  # as in a process that has run a job before
     both_began, admit, mode = threading.Barrier(2), plan.admit, os.environ.get(CONNECT_MODE)
 
     def admit_together(*arguments):
