@@ -113,7 +113,7 @@ def test_a_window_takes_what_arrived_in_it_and_what_was_stamped_in_it(lab, kafka
     assert sorted(v for (v,) in lab.rows("e", "v")) == [3, 10, 20, 30]
     assert buckets(result) == {"offsets": 7, "after_window": 3, "accepted": 4}
     bounded = lab.job({"late": "1m"}, e=EVENTS).range(at(5), at(50))
-    assert offsets(bounded) == [(1, 6), (1, 1)]
+    assert offsets(bounded) == [(1, 8), (1, 1)]
 
 
 def test_no_record_falls_between_two_windows(topic):

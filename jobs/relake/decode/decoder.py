@@ -79,12 +79,14 @@ class Decoder:
         yield pa.RecordBatch.from_pylist(tallies, self._arrow_schema)
 
     def _in_window(self, batch: Batch) -> Batch:
-        arrived = self.spans[batch.source].arrived
+        arrived, unread = self.spans[batch.source].arrived, self.spans[batch.source].unread
         if self.window.end is None or max(batch.offsets) < arrived:
             return batch
         stamps = np.array(batch.timestamps)
         start = to_millis(self.window.start) if self.window.start else 0
         stamped_inside = (stamps >= start) & (stamps < to_millis(self.window.end))
+        if unread is not None:
+            stamped_inside |= (stamps < start) & (np.array(batch.offsets) >= unread)
         taken = stamped_inside | (np.array(batch.offsets) < arrived)
         return batch.take(np.flatnonzero(taken).tolist())
 

@@ -62,6 +62,8 @@ class Span(Frozen):
     """How many offsets just before `start` were asked for, and are no longer kept."""
     topic_id: str | None = None
     compacted: bool = False
+    unread: int | None = None
+    """Where the window before stopped reading. From here on, earlier stamps are taken too."""
 
     @property
     def source(self) -> Partition:

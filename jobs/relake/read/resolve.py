@@ -7,6 +7,7 @@ from relake.model.position import Offsets, Position, parse_partitions, parse_pos
 from relake.model.range import Partition, Range, Request, Retained, Span, Window
 from relake.model.times import from_millis, to_millis
 from relake.model.values import Frozen
+from relake.read import stamps
 from relake.read.locator import Locator
 from relake.read.log import Log
 from relake.systems.workspace import Workspace
@@ -35,10 +36,17 @@ def resolve(
 
     starts = locator.offsets(start)
     losses: list[str] = []
+    before = _window_before(window.start, locator) if window.start else {}
+    ended = {key: span.arrived for key, span in before.items()}
+    if window.start and window.end:
+        starts = _on_time(window.start, window.end, starts, ended, locator, now)
     if window.start:
-        starts |= _where_last_window_ended(window.start, starts, retained, workspace)
+        # Late records may have arrived after that run, and before the first one of this window.
+        starts |= {key: min(offset, starts[key]) for key, offset in ended.items()}
         losses += _older_than_kept(window.start, starts, locator)
     arrivals = locator.offsets(end)
+    if window.end:
+        arrivals = _on_time(window.end, window.end, arrivals, starts, locator, now)
     starts, arrivals = _in_order(starts, arrivals, retained, window)
     ends = _scan_ends(arrivals, window, locator)
     if setting.consumer and request.end and not request.past_consumer:
@@ -46,6 +54,7 @@ def resolve(
         ends = _behind_consumer(arrivals, ends, consumer, setting.consumer)
 
     spans = [_span(key, starts[key], arrivals[key], ends[key], retained[key]) for key in retained]
+    spans = [s.but(unread=before[s.source].end) if s.source in before else s for s in spans]
     losses += [
         f"{span.source} offsets {span.start - span.missing:,} to {span.start - 1:,}"
         for span in spans
@@ -75,23 +84,35 @@ def _window(start: Position, end: Position, late: timedelta | None, now: datetim
     return Window(start=since, end=until, late_until=late_until)
 
 
-def _where_last_window_ended(
-    since: datetime,
-    starts: Offsets,
-    retained: dict[Partition, Retained],
-    workspace: Workspace | None,
-) -> Offsets:
-    """Late records may have arrived after that run, and before the first one stamped `since`."""
-    for receipt in workspace.applied() if workspace else ():
+def _window_before(since: datetime, locator: Locator) -> dict[Partition, Span]:
+    """What the applied run that ended at `since` read. It read nothing of a newer partition."""
+    for receipt in locator.workspace.applied() if locator.workspace else ():
         if receipt.window.end == since and receipt.request and not receipt.request.narrowed:
-            ended = {(span.source, span.topic_id): span.arrived for span in receipt.range}
+            read = {(span.source, span.topic_id): span for span in receipt.range}
             topic_ids = {(span.topic, span.topic_id) for span in receipt.range}
             return {
-                key: min(ended.get((key, kept.topic_id), 0), starts[key])
-                for key, kept in retained.items()
+                key: read.get((key, kept.topic_id))
+                or Span(topic=key.topic, partition=key.number, start=0, end=0, arrived=0)
+                for key, kept in locator.retained.items()
                 if (key.topic, kept.topic_id) in topic_ids
             }
     return {}
+
+
+def _on_time(
+    at: datetime, until: datetime, firsts: Offsets, floors: Offsets, locator: Locator, now: datetime
+) -> Offsets:
+    """`firsts`, for the time `at`, moved past records wrongly stamped far after `until`."""
+    beyond = until + stamps.FAR_AHEAD
+    by_producers = [key for key in firsts if not locator.retained[key].stamped_on_arrival]
+    moved = dict(firsts)
+    for key, far in locator.log.first_stamped(by_producers, beyond).items():
+        if far == firsts[key]:
+            kept = locator.retained[key]
+            offsets = range(max(far, floors.get(key, far)), kept.end)
+            first = stamps.first_on_time(locator.log, key, offsets, at, beyond, now)
+            moved[key] = max(far, kept.end) if first is None else first
+    return moved
 
 
 def _older_than_kept(since: datetime, starts: Offsets, locator: Locator) -> list[str]:
@@ -149,12 +170,16 @@ def _scan_ends(arrivals: Offsets, window: Window, locator: Locator) -> Offsets:
     if window.end is None:
         return arrivals
     limits = locator.offsets(window.late_until) if window.late_until else {}
-    return {
-        key: arrivals[key]
-        if kept.stamped_on_arrival
-        else max(arrivals[key], min(kept.end, limits.get(key, kept.end)))
-        for key, kept in locator.retained.items()
-    }
+
+    def end(key: Partition, kept: Retained) -> int:
+        if kept.stamped_on_arrival:
+            return arrivals[key]
+        if window.late_until is None:
+            return max(arrivals[key], kept.end)
+        rest = range(max(limits[key], arrivals[key]), kept.end)
+        return max(arrivals[key], stamps.past(locator.log, key, rest, window.late_until))
+
+    return {key: end(key, kept) for key, kept in locator.retained.items()}
 
 
 def _behind_consumer(arrivals: Offsets, ends: Offsets, consumer: Offsets, name: str) -> Offsets:
