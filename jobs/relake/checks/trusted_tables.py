@@ -1,6 +1,7 @@
 """The trusted list's table layouts: those that delta-rs writes as Spark would."""
 
 import re
+from collections.abc import Iterator
 
 from pyspark.sql import DataFrame
 
@@ -8,7 +9,7 @@ from relake.checks import expressions
 from relake.checks.expressions import Written
 from relake.model import sql, types
 from relake.model.errors import Untrusted
-from relake.sinks import shape
+from relake.sinks import conform, shape
 from relake.sinks.binding import GENERATED, Binding
 from relake.systems import frames
 from relake.systems.tables.table import needs_column_mapping
@@ -33,7 +34,7 @@ def require_trusted_table(binding: Binding, events: DataFrame, timezone: str | N
     if "variant" in map(str, types.within(layout.columns)):
         raise Untrusted(f"{key} has a variant column")
     shaped = shape.shaped(events, binding.sink)
-    for cast in binding.casts.values():
+    for cast in _casts(binding, frames.columns_of(shaped)):
         if not sql.path_of(cast):
             expressions.admit(
                 Written(f"{key}, to fit the table's types", cast), shaped, embedded=True
@@ -59,3 +60,15 @@ def require_trusted_table(binding: Binding, events: DataFrame, timezone: str | N
         )
         if called := set(re.findall(r"(\w+)\s*\(", expression.lower())) - SHARED_FUNCTIONS:
             raise Untrusted(f"{key}: the table's definition calls `{min(called)}`")
+
+
+def _casts(binding: Binding, shaped: types.Struct) -> Iterator[str]:
+    """Of a struct that the job fills in part, only each field's own cast is in question."""
+    stored = binding.layout.columns.fields
+    for column, cast in binding.casts.items():
+        produced, own = binding.produced.fields.get(column), shaped.spelling_of(column)
+        if own and produced and produced != stored[column]:
+            for field in conform.fields_of(sql.name(own), shaped.fields[own], produced):
+                yield conform.conformed(*field)
+        else:
+            yield cast

@@ -1,6 +1,6 @@
 """A sink bound to its table: how the job's columns, key and stamps fit the table as it is."""
 
-from collections.abc import Mapping, Set
+from collections.abc import Iterable, Mapping, Set
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -20,6 +20,7 @@ from relake.systems import frames
 from relake.systems.tables.table import Snapshot, Table
 
 GENERATED, IDENTITY = "delta.generationExpression", "delta.identity.start"
+DEFAULT = "CURRENT_DEFAULT"
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,8 @@ class Binding:
     lossy: Mapping[str, str]
     """For each column whose cast can lose something, SQL for the shaped rows in which it does."""
     source: Source
+    produced: types.Struct
+    """The compared columns, without the struct fields that only the table has."""
 
     @property
     def layout(self) -> Layout:
@@ -56,7 +59,11 @@ class Binding:
     def as_events(self, rows: DataFrame) -> DataFrame:
         """An events sink's rows, as the sinks that are built from it see them."""
         own = {KAFKA: names.AT, RECORD: RECORD if RECORD in rows.columns else "0L"}
-        return frames.select(rows, frames.as_they_are(self.layout.compared) | own)
+        fields = {
+            column: conform.narrowed(sql.name(column), self.layout.columns.fields[column], kind)
+            for column, kind in self.produced.fields.items()
+        }
+        return frames.select(rows, fields | own)
 
     def keyed(self, rows: DataFrame) -> DataFrame:
         position = {KAFKA: names.AT} if self.layout.positioned else {}
@@ -90,7 +97,7 @@ def bind(
 
     stored = {own: column for own, column in spelled.items() if column not in generated}
     casts, lossy = _casts(name, kinds, stored, stamps, columns)
-    for column, default in (snapshot.annotated("CURRENT_DEFAULT") if snapshot else {}).items():
+    for column, default in (snapshot.annotated(DEFAULT) if snapshot else {}).items():
         if column not in spelled.values():
             stamps["insert"] = {**stamps["insert"], column: default}
             casts[names.stamp("insert", column)] = f"cast(({default}) as {columns.fields[column]})"
@@ -121,7 +128,19 @@ def bind(
         if sql.names_in(expression) & set(map(str.lower, columns.fields)) <= known
     }
     target = Target(events.sparkSession, table, snapshot, layout)
-    return Binding(name, sink, target, casts, computed, lossy, source)
+    filled = {
+        spelled[own]: conform.filled_by(kind, columns.fields[spelled[own]])
+        for own, kind in produced.items()
+        if spelled[own] in layout.compared
+    }
+    return Binding(name, sink, target, casts, computed, lossy, source, types.Struct(filled))
+
+
+def unfilled_partitions(snapshot: Snapshot, filled: Iterable[str]) -> list[str]:
+    """The partition columns that would be null in a new row."""
+    by_delta = (column for key in (GENERATED, DEFAULT) for column in snapshot.annotated(key))
+    known = {column.lower() for column in (*filled, *by_delta)}
+    return [column for column in snapshot.partition_by if column.lower() not in known]
 
 
 def _casts(

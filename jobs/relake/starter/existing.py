@@ -4,11 +4,13 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 
 from relake.model import types
-from relake.model.errors import UsageError
+from relake.model.errors import Refused, UsageError
 from relake.model.job import Job
 from relake.model.records import KAFKA
+from relake.sinks.binding import unfilled_partitions
 from relake.starter.infer import fits
 from relake.starter.survey import Survey, expression_for, squashed
+from relake.systems.tables.table import Snapshot
 
 
 @dataclass(frozen=True)
@@ -20,7 +22,7 @@ class Existing:
     positioned: bool
 
 
-def columns_of(job: Job, table: str) -> types.Struct:
+def snapshot_of(job: Job, table: str) -> Snapshot:
     """Through the engine that a run would use, which knows catalogs and every table feature."""
     from relake.flow.engines import on_an_engine
 
@@ -29,13 +31,14 @@ def columns_of(job: Job, table: str) -> types.Struct:
         raise UsageError(
             f"There is no Delta table at {table}. Check --table, or leave it out to have one made."
         )
-    return snapshot.columns
+    return snapshot
 
 
 def mapped(
-    survey: Survey, added: Mapping[str, types.Type], location: str, table: types.Struct
+    survey: Survey, added: Mapping[str, types.Type], location: str, snapshot: Snapshot
 ) -> tuple[Survey, Existing]:
     """Matches by name, and decodes each field as its column's type where the sample allows."""
+    table = snapshot.columns
     paths = sorted(_paths({**survey.fields, **added}), key=len, reverse=True)
     by_name = {squashed("".join(path)): path for path in paths}
     by_name |= {path[0]: path for path in paths if len(path) == 1}
@@ -46,6 +49,8 @@ def mapped(
             continue
         columns[column] = expression_for(*path)
         name = path[-1]
+        if len(path) == 1 and name in fields:
+            stored = _as_far_as(fields[name], stored)
         is_other_type = len(path) == 1 and name in fields and str(fields[name]) != str(stored)
         if (
             is_other_type
@@ -59,10 +64,30 @@ def mapped(
             f"No column of {location} is named like a field of the topic. Check --table and"
             " --topic, or leave --table out and write the sink's `columns` yourself."
         )
+    if unfilled := unfilled_partitions(snapshot, columns):
+        raise Refused(
+            f"{location} is partitioned by {unfilled[0]!r}, and no field of the topic is named like"
+            " it, so new rows would get a null partition. Leave --table out; then set the sink's"
+            f" `table`, and list its `columns` with an expression for {unfilled[0]!r}."
+        )
     others = tuple(column for column in table.fields if column not in (*columns, KAFKA))
     return replace(survey, fields=fields, notes=notes), Existing(
         location, columns, others, KAFKA in table.fields
     )
+
+
+def _as_far_as(sampled: types.Type, stored: types.Type) -> types.Type:
+    """`stored` without the struct fields that no record has, which would be decoded as nulls."""
+    if isinstance(sampled, types.Array) and isinstance(stored, types.Array):
+        return types.Array(_as_far_as(sampled.element, stored.element))
+    if not (isinstance(sampled, types.Struct) and isinstance(stored, types.Struct)):
+        return stored
+    shared = {
+        own: _as_far_as(sampled.fields[own], kind)
+        for name, kind in stored.fields.items()
+        if (own := sampled.spelling_of(name))
+    }
+    return types.Struct(shared) if shared else sampled
 
 
 def _paths(fields: Mapping[str, types.Type]) -> Iterator[tuple[str, ...]]:

@@ -19,7 +19,7 @@ from relake.model.source import INCLUDE
 from relake.model.values import Frozen, located
 from relake.read.log import log_of
 from relake.starter.draft import Draft
-from relake.starter.existing import columns_of, mapped
+from relake.starter.existing import mapped, snapshot_of
 from relake.starter.recognise import recognised
 from relake.starter.sample import sample_of, with_values
 from relake.starter.survey import surveyed
@@ -65,15 +65,15 @@ def start(options: Options) -> Started:
         raise UsageError(f"{file} is already there. Remove it, or give --output another name.")
     job = _reaching(options)
     table = options.table and _table_at(options.table)
-    columns = table and columns_of(job, table)
+    snapshot = table and snapshot_of(job, table)
     batches = sample_of(log_of(job), options.topic)
     if not (records := with_values(batches)):
         raise UsageError(f"{options.topic!r} has no record to learn from. Send one, and try again.")
     job = recognised(job, records)
     source = job.source.but(track_absent=job.source.envelope == "debezium")
     survey, existing = surveyed(job, records), None
-    if table and columns:
-        survey, existing = mapped(survey, source.enveloped, table, columns)
+    if table and snapshot:
+        survey, existing = mapped(survey, source.enveloped, table, snapshot)
     folder = location.rpartition("/")[0] or "/"
     draft = Draft(name, folder, source, survey, existing, options.key, options.watermark)
     content = draft.text().encode()
