@@ -10,6 +10,7 @@ from relake.model import types
 from relake.model.coverage import Coverage
 from relake.model.range import Range, Request, Span, Window
 from relake.model.records import KAFKA, POSITION
+from relake.model.removal import Removal
 from relake.model.timeline import Timeline
 from relake.model.values import Frozen
 
@@ -174,6 +175,8 @@ class SinkReceipt(Part):
     """For an undo: keys that another writer has changed since, and that were left alone."""
     indistinct: int = 0
     """For an undo: keys taken back that another writer may have written too, with equal values."""
+    deleted_by: Removal | None = None
+    """Another writer's commit that removed some of the `inserted` rows. A run is refused."""
     changed_columns: dict[str, int] = {}
     timeline: tuple[int, ...] = ()
     """For each slot of the run's timeline, the keys that differed and whose winner lies in it."""

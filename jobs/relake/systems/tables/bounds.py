@@ -1,7 +1,7 @@
 """Literal bounds on columns, which let Delta skip files by their statistics."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import UTC, date, datetime, timedelta
 from functools import partial
 from typing import Any
@@ -11,6 +11,8 @@ from relake.model.receipt import Bound, Layout
 from relake.model.times import EPOCH
 
 MAX_BOUNDS = 6
+STATISTICS_CHARACTERS = 32
+"""Delta's statistics cut text short here."""
 PLAIN_TEXT = re.compile(r"[A-Za-z0-9_.:-]{1,32}")
 
 
@@ -66,6 +68,17 @@ def between(column: str, kind: str, low: Any, high: Any) -> Bound | None:
     """None where an end cannot be written as a literal that every engine reads alike."""
     ends = [_as_text(end, kind) for end in (low, high)]
     return Bound(column=column, type=kind, low=ends[0], high=ends[1]) if all(ends) else None
+
+
+def of_file(statistics: Mapping[str, Any], columns: types.Struct) -> Iterator[Bound]:
+    """Bounds on text and whole numbers that hold every row of a file."""
+    for column, kind in columns.fields.items():
+        low, high = statistics.get(f"min.{column}"), statistics.get(f"max.{column}")
+        is_whole_text = kind == types.STRING and len(str(high)) < STATISTICS_CHARACTERS
+        is_exact = is_whole_text or str(kind) in types.INTEGER_BITS
+        has_no_null = statistics.get(f"null_count.{column}") == 0
+        if is_exact and has_no_null and (bound := between(column, str(kind), low, high)):
+            yield bound
 
 
 def nowhere(columns: Mapping[str, str]) -> tuple[Bound, ...]:

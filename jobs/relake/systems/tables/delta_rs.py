@@ -3,13 +3,14 @@
 import json
 import re
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import timedelta
 from functools import cache
 from itertools import chain
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 from deltalake import (
     CommitProperties,
     DeltaTable,
@@ -36,11 +37,13 @@ from relake.systems.tables import bounds, matching
 from relake.systems.tables.table import (
     PLANNED_HASHES,
     Commit,
+    FileStatistics,
     Inventory,
     Merge,
     Snapshot,
     Written,
     overtaken,
+    rows_deleted,
 )
 
 TRUSTED_FEATURES = {
@@ -125,9 +128,7 @@ class DeltaRsTable:
         """From the log itself: delta-rs finds no history under some paths, and miscounts files."""
         names = files.names_in(self._log)
         for name in sorted((n for n in names if re.fullmatch(r"\d+\.json", n)), reverse=True):
-            actions = list(
-                map(json.loads, filter(None, files.read(f"{self._log}/{name}").splitlines()))
-            )
+            actions = self._actions(name)
             said: dict[str, Any] = next(
                 (each["commitInfo"] for each in actions if "commitInfo" in each), {}
             )
@@ -139,7 +140,26 @@ class DeltaRsTable:
                 files_removed=sum("remove" in each for each in actions),
                 time=from_millis(said.get("timestamp", 0)),
                 parameters=said.get("operationParameters") or {},
+                rows_deleted=rows_deleted(said.get("operationMetrics") or {}),
             )
+
+    def removed_files(
+        self, snapshot: Snapshot, versions: Sequence[int]
+    ) -> dict[int, list[FileStatistics]]:
+        found: dict[int, list[FileStatistics]] = {}
+        for version in () if snapshot.annotated("delta.columnMapping.id") else versions:
+            actions = self._actions(f"{version:020}.json")
+            paths = [each["remove"]["path"] for each in actions if "remove" in each]
+            # delta-rs leaves the statistics out of a `remove`, so the version before is asked.
+            with suppress(DeltaError):
+                live = self._list_files(version - 1)
+                removed = live.filter(pc.is_in(live["path"], pa.array(paths, pa.string())))
+                if removed.num_rows == len(paths):
+                    found[version] = removed.to_pylist()
+        return found
+
+    def _actions(self, name: str) -> list[dict[str, Any]]:
+        return list(map(json.loads, filter(None, files.read(f"{self._log}/{name}").splitlines())))
 
     def whole_files(self, snapshot: Snapshot, region: Sequence[Bound]) -> list[Bound]:
         extents = [

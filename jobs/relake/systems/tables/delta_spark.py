@@ -5,7 +5,7 @@ import re
 import threading
 import uuid
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import UTC
 from typing import Any
 from urllib.parse import unquote
@@ -24,15 +24,19 @@ from relake.systems.tables.table import (
     ACTION,
     PLANNED_HASHES,
     Commit,
+    FileStatistics,
     Inventory,
     Merge,
     Snapshot,
     Written,
     needs_column_mapping,
     overtaken,
+    rows_deleted,
 )
 
 COLUMN_MAPPING = "delta.columnMapping.mode"
+ADDED_FILES = ("numTargetFilesAdded", "numFiles", "num_added_files")
+LOG_FILES = (("json", "[0-9]*.json"), ("parquet", "*.checkpoint*.parquet"))
 NOT_AS_PLANNED = "relake_row_is_not_as_planned"
 ABORT = f"raise_error('{NOT_AS_PLANNED}')"
 RACES = re.compile(
@@ -103,7 +107,7 @@ class SparkTable:
 
     def _logged_schema(self, path: str) -> dict[str, Any]:
         """Spark's view of a table hides which columns are generated. Only the log says."""
-        for form, pattern in (("json", "[0-9]*.json"), ("parquet", "*.checkpoint*.parquet")):
+        for form, pattern in LOG_FILES:
             reader = self._spark.read.schema("metaData struct<schemaString: string>").format(form)
             actions = reader.load(f"{unquote(path)}/_delta_log/{pattern}")
             newest = "max_by(metaData.schemaString, _metadata.file_name)"
@@ -133,7 +137,10 @@ class SparkTable:
                 if oldest is None or row.version < oldest:
                     oldest = row.version
                     metrics = row.operationMetrics or {}
-                    added = metrics.get("numTargetFilesAdded", metrics.get("numFiles", 0))
+                    added = next((metrics[key] for key in ADDED_FILES if key in metrics), None)
+                    if added is None:
+                        # Some writers give no metrics, and their appends must not pass for empty.
+                        added = row.operation == "WRITE" and not row.userMetadata
                     removed = int(metrics.get("numTargetFilesRemoved", 0))
                     yield Commit(
                         oldest,
@@ -143,10 +150,39 @@ class SparkTable:
                         files_removed=removed,
                         time=row.timestamp.astimezone(UTC),
                         parameters=row.operationParameters or {},
+                        rows_deleted=rows_deleted(metrics),
                     )
             if len(page) < limit or oldest == 0:
                 return
             limit *= 30
+
+    def removed_files(
+        self, snapshot: Snapshot, versions: Sequence[int]
+    ) -> dict[int, list[FileStatistics]]:
+        if snapshot.properties.get(COLUMN_MAPPING, "none") != "none":
+            return {}  # the statistics go by other names
+        found: dict[int, list[FileStatistics]] = {}
+        # A catalog may keep the log of a table that it manages from being read as files.
+        with suppress(AnalysisException):
+            names = ",".join(f"{version:020}" for version in versions)
+            removed = self._file_actions("remove", snapshot, "json", f"{{{names}}}.json").collect()
+            stats = {row.path: row.stats for row in removed}
+            for form, pattern in LOG_FILES:
+                # delta-rs leaves the statistics out of a `remove`, so they come from its `add`.
+                if lacking := [path for path, known in stats.items() if not known]:
+                    with suppress(AnalysisException):
+                        added = self._file_actions("add", snapshot, form, pattern)
+                        rows = added.where(added.path.isin(lacking)).collect()
+                        stats |= {row.path: row.stats for row in rows}
+            for row in removed:
+                version = int(row.file_name.removesuffix(".json"))
+                found.setdefault(version, []).append(_flattened(stats[row.path]))
+        return found
+
+    def _file_actions(self, action: str, snapshot: Snapshot, form: str, pattern: str) -> DataFrame:
+        reader = self._spark.read.schema(f"{action} struct<path: string, stats: string>")
+        actions = reader.format(form).load(f"{unquote(snapshot.path)}/_delta_log/{pattern}")
+        return actions.where(f"{action} is not null").select(f"{action}.*", "_metadata.file_name")
 
     def whole_files(self, snapshot: Snapshot, region: Sequence[Bound]) -> list[Bound]:
         columns = {bound.column: bound.type for bound in region if bound.type != "string"}
@@ -239,6 +275,16 @@ class SparkTable:
             if RACES.search(str(error)):
                 raise overtaken(self.location) from error
             raise
+
+
+def _flattened(stats: str | None) -> FileStatistics:
+    parsed = json.loads(stats or "{}")
+    parts = {"min": "minValues", "max": "maxValues", "null_count": "nullCount"}
+    return {
+        f"{part}.{column}": value
+        for part, key in parts.items()
+        for column, value in (parsed.get(key) or {}).items()
+    }
 
 
 def _is_matched(merge: Merge) -> str:

@@ -15,11 +15,19 @@ from relake.model.receipt import Bound, Effect, Layout
 from relake.systems.parquet import Flagged
 
 ACTION, PLANNED_HASHES, COPIES, KEYLESS = "_rl_action", "_rl_planned", "_rl_copies", "_rl_keyless"
+MARKER_PREFIX = "relake job="
 KEEP_THE_ROWS = (
     *("OPTIMIZE", "REORG", "VACUUM", "COMPUTE STATS", "CLUSTER BY", "UPGRADE "),
     *("SET ", "UNSET ", "ADD ", "CHANGE COLUMN", "DROP CONSTRAINT", "UPDATE FIELD METADATA"),
     "UPDATE TABLE METADATA",
 )
+ADD_NO_ROWS = ("DELETE", "TRUNCATE", "UPDATE", "RESTORE", "FSCK")
+DELETED_ROWS_METRICS = (
+    *("numDeletedRows", "numTargetRowsDeleted"),  # Spark's
+    *("num_deleted_rows", "num_target_rows_deleted"),  # delta-rs's
+)
+FileStatistics = Mapping[str, Any]
+"""Of one data file: `min.COLUMN`, `max.COLUMN` and `null_count.COLUMN`, where they are known."""
 
 
 @dataclass(frozen=True)
@@ -82,6 +90,38 @@ class Commit:
     time: datetime
     parameters: Mapping[str, str]
     """The operation's own, such as a DELETE's `predicate` or a RESTORE's `version`."""
+    rows_deleted: int | None = None
+    """None where its metrics do not say."""
+
+    @property
+    def is_relakes(self) -> bool:
+        return (self.marker or "").startswith(MARKER_PREFIX)
+
+    @property
+    def deletes_rows(self) -> bool:
+        """Whether it was told to remove rows, and may have. An overwrite only loses them."""
+        clauses = ("matchedPredicates", "notMatchedBySourcePredicates")
+        can_delete = self.operation in ("DELETE", "TRUNCATE") or (
+            self.operation == "MERGE" and any(self._does("delete", each) for each in clauses)
+        )
+        return can_delete and self.rows_deleted != 0
+
+    @property
+    def is_an_upsert(self) -> bool:
+        """A MERGE that inserts too, and deletes only the keys that its source names."""
+        sweeps = self._does("delete", "notMatchedBySourcePredicates")
+        return self._does("insert", "notMatchedPredicates") and not sweeps
+
+    @property
+    def delete_predicate(self) -> str | None:
+        return self.parameters.get("predicate") if self.operation == "DELETE" else None
+
+    @property
+    def adds_rows(self) -> bool:
+        return self.changes_data and not self.operation.startswith(ADD_NO_ROWS)
+
+    def _does(self, action: str, clause: str) -> bool:
+        return bool(re.search(rf'"actionType": ?"{action}"', str(self.parameters.get(clause))))
 
     @property
     def changes_data(self) -> bool:
@@ -92,6 +132,13 @@ class Commit:
         if is_a_plain_write and (self.version == 0 or self.parameters.get("mode") == "Append"):
             return self.files_added > 0
         return True
+
+
+def rows_deleted(metrics: Mapping[str, Any]) -> int | None:
+    """A DELETE of whole files may count no rows, so it is 0 only if no file went."""
+    rows = next((int(metrics[key]) for key in DELETED_ROWS_METRICS if key in metrics), None)
+    files = int(metrics.get("numRemovedFiles", metrics.get("num_removed_files", 0)))
+    return None if files and not rows else rows
 
 
 @dataclass(frozen=True)
@@ -149,6 +196,11 @@ class Table(Protocol):
 
     def commits(self) -> Iterator[Commit]:
         """Newest first, as far back as the log goes."""
+
+    def removed_files(
+        self, snapshot: Snapshot, versions: Sequence[int]
+    ) -> Mapping[int, Sequence[FileStatistics]]:
+        """From the log alone. A version is left out where the log can no longer tell."""
 
     def whole_files(self, snapshot: Snapshot, region: Sequence[Bound]) -> list[Bound]:
         """Bounds that hold every row of every file that has a row in `region`."""
