@@ -145,7 +145,9 @@ class History:
             self._told("foreign write", name, key, how)
             table.foreign = True
             if how == "lost":
-                self.lab.delta(name).delete(where)
+                # A DELETE would be taken as meant. An overwrite that leaves the row out is not.
+                schema = pa.schema(self.lab.delta(name).schema().to_arrow())
+                self.lab.write(name, schema=schema, mode="overwrite", predicate=where)
                 table.put(key, [])
             elif how == "doubled":
                 (stored,) = (each for each in self.lab.dicts(name) if each[table.key] == key)

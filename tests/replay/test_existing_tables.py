@@ -81,7 +81,9 @@ def test_table_features_are_taken_as_they_are(lab, spark, feature):
     protocol = lab.delta("s").protocol()
     lab.send(event("a", 2), event("b", 2, "DELETED"), event("d", 1))
 
-    result = lab.job(s=DELETING).run("earliest")
+    with pytest.raises(Refused, match=r"DELETE .* removed 1 of"):
+        lab.job(s=DELETING).run("earliest")
+    result = lab.job(s=DELETING).run("earliest", restore_deleted=True)
 
     assert spark_rows(spark, lab, "k", "v") == [("a", 2), ("c", 1), ("d", 1)]
     assert outcomes(result, "s") == {"updated": 1, "deleted": 1, "inserted": 1}

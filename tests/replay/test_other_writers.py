@@ -74,7 +74,7 @@ def test_a_commit_that_lands_during_the_merge_is_respected(
     lab.send(event("k", 2), event("new", 1))
     just_before_each_commit(monkeypatch, lambda: write(lab))
 
-    result = lab.job(s=STATE).run("earliest")
+    result = lab.job(s=STATE).run("earliest", restore_deleted=True)
 
     assert (lab.rows("s", "k", "v"), outcomes(result, "s")) == (rows, counts)
     assert (result.sinks["s"].before.version, result.sinks["s"].after.version) == (1, 2)

@@ -104,11 +104,11 @@ def test_a_job_that_lives_on_s3_is_repaired_retried_and_undone(s3, tmp_path, eng
     assert s3.rows(root) == damaged
 
 
-def test_spark_refuses_its_default_log_store(s3, tmp_path):
+def test_a_table_with_no_shared_log_store_is_refused(s3, tmp_path, engine):
     incident.incident(tmp_path)
     root = s3.upload(tmp_path)
     damaged = s3.rows(root)
-    ran = s3.relake("run", f"{root}/orders.yaml", "--from", "earliest", "--engine", "spark")
+    ran = s3.relake("run", f"{root}/orders.yaml", "--from", "earliest", "--engine", engine)
     assert ran.code == 3
     assert "sole_writer: true" in ran.err
     assert s3.rows(root) == damaged

@@ -9,13 +9,19 @@ from pyspark.sql import DataFrame
 
 from relake.changes.changeset import ChangeSet
 from relake.model import sql
-from relake.model.errors import Refused
+from relake.model.errors import Refused, Untrusted
+from relake.model.job import Job
 from relake.model.receipt import Effect
 from relake.model.sink import is_catalog_name
 from relake.model.values import is_uri
-from relake.sinks.binding import Binding
+from relake.sinks.binding import Binding, unfilled_partitions
 from relake.systems import files, frames
+from relake.systems.engines.engine import Engine
+from relake.systems.engines.s3 import on_s3
+from relake.systems.tables.delta_spark import for_spark
 from relake.systems.tables.table import Snapshot
+
+LOG_STORE = "spark.delta.logStore"
 
 
 def refuse_lossy_casts(binding: Binding, shaped: DataFrame) -> None:
@@ -91,22 +97,41 @@ def refuse_unwritable(binding: Binding) -> None:
             )
 
 
-def refuse_unsafe_log_store(binding: Binding) -> None:
-    """On S3, Spark's default log store lets two drivers overwrite each other's commits."""
-    snapshot, spark = binding.target.snapshot, binding.target.spark
-    location = snapshot.path if snapshot else binding.sink.table
-    if binding.sink.sole_writer or not location.startswith(("s3://", "s3a://")):
-        return
-    keys = (
-        "spark.delta.logStore.s3a.impl",
-        "spark.delta.logStore.s3.impl",
-        "spark.delta.logStore.class",
-    )
-    stores = [store for key in keys if (store := spark.conf.get(key, None))]
-    managed = "DATABRICKS_RUNTIME_VERSION" in os.environ
-    if not managed and all("SingleDriver" in store for store in stores):
+def refuse_unfilled_partitions(binding: Binding, inserted: int) -> None:
+    """Whoever reads the table by its partitions would never see such a row."""
+    snapshot, sink = binding.target.snapshot, binding.sink
+    filled = (*binding.layout.compared, *sink.on_insert)
+    if inserted and snapshot and (unfilled := unfilled_partitions(snapshot, filled)):
         raise Refused(
-            f"sinks.{binding.name}: on S3, Spark's default log store can overwrite another writer's"
-            " commit. Set spark.delta.logStore.s3a.impl to the store that the other writers use,"
-            " or say `sole_writer: true` on the sink."
+            f"sinks.{binding.name}: the table is partitioned by {unfilled[0]!r}, which the job does"
+            f" not fill, so {inserted:,} of the rows to write would get a null partition. Give it"
+            " a value in `columns` or `on_insert`."
+        )
+
+
+def refuse_unsafe_log_store(binding: Binding, job: Job, engine: Engine) -> None:
+    """On S3, a commit is safe only if every writer goes through the same log store.
+
+    Spark's default store overwrites without looking, so a conditional write does not stop it.
+    """
+    snapshot = binding.target.snapshot
+    if not on_s3(location := snapshot.path if snapshot else binding.sink.table):
+        return
+    if engine.name == "embedded":
+        if any(key.startswith(LOG_STORE) for key in job.spark):
+            raise Untrusted("the job names a log store, which only Spark commits through")
+        is_shared = False
+    else:
+        # Spark picks the store by the scheme that it opens the table with.
+        scheme = (location if snapshot else for_spark(location)).partition(":")[0]
+        keys = (f"{LOG_STORE}.{scheme}.impl", f"{LOG_STORE}.class")
+        stores = [store for key in keys if (store := engine.spark.conf.get(key, None))]
+        is_managed = "DATABRICKS_RUNTIME_VERSION" in os.environ
+        is_shared = is_managed or not all("SingleDriver" in store for store in stores)
+    if not (is_shared or binding.sink.sole_writer):
+        raise Refused(
+            f"sinks.{binding.name}: on S3, writers that share no log store can overwrite each"
+            f" other's commits. Set {LOG_STORE}.s3a.impl, under the job's `spark` or in your own"
+            " session, to the store that the other writers use. If there are none, say"
+            " `sole_writer: true` on the sink."
         )

@@ -24,6 +24,7 @@ from relake.model.source import Source
 from relake.model.values import FEW
 from relake.sinks import shape, state
 from relake.sinks.binding import Binding
+from relake.sinks.kept_fields import with_kept_fields
 from relake.systems import frames
 from relake.systems.frames import HASHED
 from relake.systems.shelf import Saved
@@ -72,7 +73,7 @@ def _with_true_winners(
             winners, eventless = _in_place_of(outdated, winners, stored.rows, binding)
             stays += [] if evidence.horizon.is_whole else [veto(eventless, binding, UNSURE)]
 
-    saved = shelf.save("wanted", winners)
+    saved = shelf.save("wanted", with_kept_fields(winners, binding))
     keys, superseded = frames.only(saved.rows, names.keys(layout)), evidence.superseded(source)
     wanted = replace(comparison.wanted, rows=saved.rows, count=saved.count, superseded=superseded)
     # A correction may have taken the range's only event of a key elsewhere.

@@ -14,12 +14,14 @@ from relake.changes.reviewed import unreviewed
 from relake.changes.tally import tally
 from relake.checks import event_ids, partitions
 from relake.checks.records import IS_EVENT
+from relake.checks.table import refuse_unfilled_partitions
 from relake.evidence import corrections, doubts, rebuilding, related, winners
 from relake.evidence.doubts import Earlier, Standing, group_of
 from relake.evidence.groups import Trust
 from relake.evidence.question import Question, StoredEvents
 from relake.evidence.related import Evidence
 from relake.flow import assess, memory, wanting
+from relake.flow.erasures import checked_for_erasures
 from relake.flow.intake import Intake
 from relake.flow.provenance import Provenance
 from relake.flow.run import Run
@@ -28,6 +30,7 @@ from relake.model.horizon import in_spans
 from relake.model.receipt import Check, Deletes, Receipt, SinkReceipt
 from relake.model.sink import StateSink, TotalsSink
 from relake.sinks.binding import Binding
+from relake.sinks.kept_fields import with_kept_fields
 from relake.sinks.rebuilt import Upstream
 from relake.systems import frames
 from relake.systems.shelf import Shelf
@@ -80,6 +83,7 @@ class SinkPlanner:
             accepted = self.receipt.records.accepted
             wanted = wanting.from_the_range(binding, self.intake.accepted, accepted, self.shelf)
             event_ids.refuse_clashes_with_the_table(wanted.rows, binding, standing.source)
+        wanted = replace(wanted, rows=with_kept_fields(wanted.rows, binding))
         comparison = compare(self._with_claims(wanted), binding.target, self.shelf)
         is_asking = binding.sink.look_outside
         return Diffed(comparison, self._question(comparison, unordered) if is_asking else None)
@@ -112,8 +116,10 @@ class SinkPlanner:
         # Filling an empty table is no damage.
         counted = tally(changes, wanted.count, receipt.timeline if target.inventory.rows else None)
         sink = assess.described(binding.sink.kind, changes, counted, target)
+        sink = checked_for_erasures(run, receipt, self.bindings, name, sink, changes, self.shelf)
         deletes = known = self.provenance.tables[name].deletes
         if receipt.action == "run":
+            refuse_unfilled_partitions(binding, sink.inserted)
             assess.refuse_mass_removal(binding, changes, counted, wanted.count)
             assess.refuse_unsafe_write(name, sink, changes, target, run.engine.name)
             partitions.refuse_too_many(name, sink, run.engine)

@@ -11,6 +11,7 @@ from relake.checks.records import IS_EVENT, rows_of
 from relake.evidence.related import Evidence
 from relake.flow import memory, provenance
 from relake.flow.admission import admit, masked_fields
+from relake.flow.appender import behind_appenders
 from relake.flow.compare import Diffed, Planned, SinkPlanner
 from relake.flow.gather import gather
 from relake.flow.identify import may_lack_values
@@ -38,9 +39,9 @@ def plan(run: Run, draft: Receipt) -> Receipt:
     logs.announce(draft)
     bindings = admit(job, run.engine, request.where, draft.replace)
     for binding in bindings.values() if draft.action == "run" else ():
+        table.refuse_unsafe_log_store(binding, job, run.engine)
         table.refuse_unwritable(binding)
-        if run.engine.name == "spark":
-            table.refuse_unsafe_log_store(binding)
+    draft = behind_appenders(run, draft, bindings)
     known = provenance.recalled(run, draft, bindings)
     if job.has_suites:
         suites.preload()

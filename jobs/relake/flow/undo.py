@@ -89,8 +89,8 @@ def plan_undo(run: Run, receipt: Receipt) -> Receipt:
     original = relocated(run, run.workspace.find(receipt.undoes[-1]))
     shelf = run.shelf.within(f"plan-{secrets.token_hex(4)}")
     bindings = admit(run.job, run.engine)
-    for binding in bindings.values() if run.engine.name == "spark" else ():
-        table.refuse_unsafe_log_store(binding)
+    for binding in bindings.values():
+        table.refuse_unsafe_log_store(binding, run.job, run.engine)
     sinks = {name: sink for name, sink in receipt.sinks.items() if sink.after}
     # Where this undo has lost track of a commit of its own, totals that follow could move twice.
     is_lost = any(commits.is_forgotten(run, receipt, name) for name in receipt.sinks)

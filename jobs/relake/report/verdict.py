@@ -123,6 +123,7 @@ def notes(receipt: Receipt) -> Iterator[str]:
                 " equal values, its rows cannot be told apart from the run's, and go with them: up"
                 f" to {counted(sink.indistinct, 'key')}. Replaying its range brings them back."
             )
+    yield from (f"in {n}, {s.deleted_by}" for n, s in receipt.sinks.items() if s.deleted_by)
     rewritten = [name for name, sink in receipt.sinks.items() if sink.effect.removes]
     if rewritten and receipt.status == "planned":
         yield (
@@ -141,6 +142,11 @@ def next_command(receipt: Receipt, job_file: str) -> str:
             return f"Next: relake apply {job} {run}"
         case "run", "applied" if receipt.wrote:
             return f"To take it back: relake undo {job} {run}"
+        case _, "differs" if any(sink.deleted_by for sink in receipt.sinks.values()):
+            return (
+                "Next: keep the deleted rows' events out with `source.where`, and verify again."
+                " Until then a run is refused, unless it has --restore-deleted."
+            )
         case _, "differs" if any(
             sink.differences > sink.unexplained for sink in receipt.sinks.values()
         ):
