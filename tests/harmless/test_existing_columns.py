@@ -97,3 +97,14 @@ def test_init_refuses_a_table_whose_partition_no_field_fills(embedded_lab):
 
     assert (ran.code, (lab.folder / "made.yaml").exists()) == (3, False)
     assert "partitioned by 'region'" in ran.err
+
+
+@pytest.mark.parametrize("sink", [{"watermark": []}, {"of": "e"}], ids=["state", "rebuilt"])
+def test_struct_fields_are_kept_when_a_key_is_decided_again(embedded_lab, sink):
+    lab = embedded_lab
+    lab.write("t", stored("a", 1, "Oslo", 7, "yes"), schema=COLUMNS)
+    lab.send(sent("a", 1, "Oslo"), sent("a", 2, "Rome"))
+
+    lab.job(SOURCE, e={"kind": "events"}, t=STATE | sink).run(1)
+
+    assert by_key(lab) == [stored("a", 2, "Rome", 7, "yes")]

@@ -42,6 +42,7 @@ from relake.model.records import RECORD
 from relake.model.sink import TotalsSink
 from relake.sinks import kinds, state
 from relake.sinks.binding import Binding
+from relake.sinks.kept_fields import with_kept_fields
 from relake.sinks.rebuilt import Upstream, blind_ties
 from relake.systems import frames
 from relake.systems.shelf import Shelf
@@ -91,7 +92,7 @@ def decided_again(
     else:
         rows, unsure = holes.wanted(case, right, events, shielding)
         unsure += [] if unclear is None else [unclear]
-    saved = shelf.save("wanted", rows)
+    saved = shelf.save("wanted", with_kept_fields(rows, binding))
     superseded = evidence.superseded(question.standing.source)
     wanted = replace(comparison.wanted, rows=saved.rows, count=saved.count, superseded=superseded)
     comparison = amended(comparison, groups, wanted, stored, binding.layout, shelf)
