@@ -60,7 +60,7 @@ class TableSink(Frozen):
     look_outside: bool = True
     """Reads beyond the range for the changes that the table cannot vouch for."""
     sole_writer: bool = False
-    """Says that nothing else writes this table, which makes Spark's S3 log store safe."""
+    """Says that nothing else writes this table, so that on S3 it needs no log store."""
     metrics: dict[Text, Sql] = {}
     """Named aggregates, measured before and after."""
     expectations: Suites = Field(default_factory=Suites)
