@@ -316,6 +316,6 @@ def test_auto_compaction_is_not_taken_for_the_runs_commit(tmp_path, spark):
     with with_settings(spark, {"spark.databricks.delta.autoCompact.minNumFiles": "1"}):
         result = lab.job(s=STATE).run("earliest")
 
-    newest = lab.delta("s").history(1)[0]
+    newest = next(iter(lab.delta("s").history(1)))
     assert (newest["operation"], result.run in newest["userMetadata"]) == ("OPTIMIZE", True)
     assert (result.status, result.sinks["s"].after.version) == ("applied", newest["version"] - 1)

@@ -177,7 +177,9 @@ def _since(run: Run, original: Receipt, name: str) -> Since:
     others = [
         commit
         for commit in commits.since(version, stored)
-        if commit.changes_data and not (commit.marker or "").startswith(job_marker(original.job))
+        # Spark counts an append's files from its metrics, which not every writer gives.
+        if (commit.changes_data or commit.operation == "WRITE")
+        and not (commit.marker or "").startswith(job_marker(original.job))
     ]
     return Since(version, others, commits.reaches(version, stored))
 
