@@ -208,6 +208,8 @@ def failed_at(topic, offset, family=spring_headers):
         ("orders", ORDER, REDRIVEN, ("orders", 7)),
         ("orders", INVOICE, REDRIVEN, None),
         ("audit", ORDER, REDRIVEN, None),
+        ("dlq-orders", ORDER, REDRIVEN, ("orders", 7)),
+        ("dlq-orders", INVOICE, REDRIVEN, None),
         ("dlt", ORDER, REDRIVEN + failed_at("orders", 20), ("orders", 7)),
         (
             "dlt",

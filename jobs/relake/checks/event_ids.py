@@ -6,15 +6,12 @@ from relake.changes import dedup, hashing, names
 from relake.changes.names import AT
 from relake.model import sql
 from relake.model.errors import Refused
+from relake.model.origin import OF_FAILURES
 from relake.model.records import KAFKA
 from relake.model.sink import EventsSink
 from relake.model.source import Source
 from relake.sinks.binding import Binding
 from relake.systems import frames
-
-FAILURES = r"retry|retries|dlq|dlt|dead.?letters?|parking.?lot"
-OF_FAILURES = rf"(?i)^({FAILURES})[._-]|[._-]({FAILURES})([._-].*|[0-9].*)?$"
-"""What the name of a retry or dead-letter topic adds to its origin's."""
 
 
 def refuse_clashes_in_the_range(copies: DataFrame, source: Source) -> None:

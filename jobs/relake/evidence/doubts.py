@@ -177,7 +177,7 @@ def _in_its_own_table(binding: Binding, standing: Standing, is_patch: str) -> It
 
 
 def _as_held(path: str) -> str:
-    column, *fields = sql.path_of(path) or ()
+    column, *fields = sql.path_of(path) or [path]
     return ".".join(map(sql.name, [held(column), *fields]))
 
 

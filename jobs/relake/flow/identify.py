@@ -61,8 +61,8 @@ def _with_new_ids(rows: DataFrame, bindings: Mapping[str, Binding], shelf: Shelf
     events = rows.where(IS_EVENT)
     found = repeats.new_ids(events, next(logs, None), shelf)
     kept = repeats.kept_ids(events, [ids for _, ids in stored], shelf)
-    for ids in filter(None, (found, kept)):
-        rows = _with_id(frames.beside(rows, ids.rows, [RECORD]), repeats.ID).drop(repeats.ID)
+    for saved in filter(None, (found, kept)):
+        rows = _with_id(frames.beside(rows, saved.rows, [RECORD]), repeats.ID).drop(repeats.ID)
     return rows
 
 

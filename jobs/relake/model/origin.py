@@ -1,5 +1,6 @@
 """What a dead letter's headers say: where it first stood, why it failed, and how often."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
@@ -18,6 +19,10 @@ COPY_OF = "x-copy-of"
 """The `topic:partition@offset` that relake copied a record from, by which it finds its sends."""
 COPY_DIGEST = "x-copy-digest"
 """Ties a redrive's origin headers to the copy, since consumers pass headers on to other records."""
+
+FAILURES = r"retry|retries|dlq|dlt|dead.?letters?|parking.?lot"
+OF_FAILURES = rf"(?i)^({FAILURES})[._-]|[._-]({FAILURES})([._-].*|[0-9].*)?$"
+"""What the name of a retry or dead-letter topic adds to its origin's."""
 
 SHARE_GROUPS = "__dlq.errors."
 KEEP_THE_TIMESTAMP = ("__connect.errors.", "__streams.errors.")
@@ -179,7 +184,9 @@ def own_origin(
         return origin  # a later writer has put its own origin in place of relake's
     failed_at = origin_of(_without_the_redrive(headers))
     if not (layout.has_failed or failed_at):
-        return None
+        # By default Kafka Connect adds no header, so only its topic's name shows a dead letter.
+        is_unchanged = written.split(b".")[2:] == own.split(b".")[2:]
+        return origin if is_unchanged and re.search(OF_FAILURES, topic) else None
     # The copy failed in turn, and the writer of its dead letter may have encoded the value anew.
     own = copy_digest(origin, failed_at.topic if failed_at else topic, key, value)
     compared = slice(1, 3) if failed_at else slice(2, 3)
