@@ -304,17 +304,15 @@ def test_any_other_sink_is_finished_though_the_log_has_dropped_the_commit(lab, j
 
 
 def test_auto_compaction_is_not_taken_for_the_runs_commit(tmp_path, spark):
-    from relake.systems.tables.delta_spark import with_settings
-
-    lab = Lab(tmp_path, "spark")
-    for key in "abc":
-        lab.write("s", event(key, 1))
+    lab, files_that_start_it = Lab(tmp_path, "spark"), 50
+    rows = [event(str(key), 1) for key in range(files_that_start_it + 5)]
+    writer = spark.createDataFrame(rows).write.format("delta").option("maxRecordsPerFile", 1)
+    writer.save(lab.path("s"))
     compacting = "set tblproperties ('delta.autoOptimize.autoCompact' = 'true')"
     spark.sql(f"alter table delta.`{lab.path('s')}` {compacting}")
-    lab.send(event("a", 2), event("d", 1))
+    lab.send(event("0", 2), event("new", 1))
 
-    with with_settings(spark, {"spark.databricks.delta.autoCompact.minNumFiles": "1"}):
-        result = lab.job(s=STATE).run("earliest")
+    result = lab.job(s=STATE).run("earliest")
 
     newest = next(iter(lab.delta("s").history(1)))
     assert (newest["operation"], result.run in newest["userMetadata"]) == ("OPTIMIZE", True)
