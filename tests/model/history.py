@@ -4,6 +4,8 @@ import json
 import random
 from collections import Counter
 from contextlib import contextmanager, suppress
+from copy import deepcopy
+from itertools import combinations
 from unittest.mock import patch
 
 import pyarrow as pa
@@ -127,11 +129,12 @@ class History:
         consumer.run({n: range(self.random.randint(1, self._end(n))) for n in self.partitions})
         (left,) = consumer.tables.values()
         table = self.lake.tables[name]
-        table.exists, table.positioned, table.foreign = True, False, True
+        table.positioned, table.is_anothers_record = False, True
         for row in left.all_rows():
             damage = self.random.choice([{}, {}, {}, *self._damage(name).values()])
             copies = self.random.choice([0, 1, 1, 1, 1, 2])
             table.put(row[table.key], [Row(row.cut_to(FIELDS).values | damage)] * copies)
+        table.foreign = bool(table.all_rows())
         self.lab.write(name, *(row.values for row in table.all_rows()), schema=COLUMNS)
         self._told("inherited", name, *(f"\n  {row.values}" for row in table.all_rows()))
 
@@ -149,6 +152,7 @@ class History:
                 schema = pa.schema(self.lab.delta(name).schema().to_arrow())
                 self.lab.write(name, schema=schema, mode="overwrite", predicate=where)
                 table.put(key, [])
+                table.is_anothers_record = False
             elif how == "doubled":
                 (stored,) = (each for each in self.lab.dicts(name) if each[table.key] == key)
                 schema = pa.schema(self.lab.delta(name).schema().to_arrow())
@@ -165,8 +169,25 @@ class History:
         spans = spans or self._spans()
         self._told("run", spans)
         versions = self.versions()
-        result, expected = self.job.run(*self._positions(spans)), self.lake.run(spans)
+        result = self.job.run(*self._positions(spans))
+        self._follow(spans, 1, lambda: self._receipt_agrees(result, versions))
 
+    def _follow(self, spans, times, check):
+        """The order of tied events with no positions is open, so any one of them may agree."""
+        start, differences = self.lake, []
+        guessed = sorted(deepcopy(start).run(spans).guessed)
+        for lucky in (c for size in range(len(guessed) + 1) for c in combinations(guessed, size)):
+            self.lake = deepcopy(start)
+            for _ in range(times):
+                self.lake.run(spans, lucky)
+            try:
+                return check()
+            except AssertionError as difference:
+                differences.append(difference)
+        raise differences[0]
+
+    def _receipt_agrees(self, result, versions):
+        expected = self.lake.runs[-1]
         self.tables_agree()
         self._agree("buckets", buckets(result), dict(expected.records))
         self._agree("corrections", result.receipt.corrections, expected.corrections)
@@ -189,10 +210,8 @@ class History:
 
         # The same command finishes the killed run, if that had begun to write, and runs again.
         standing = [r for r in self.job.runs() if r.status == "applied"]
-        for _ in standing[began:]:
-            self.lake.run(spans)
-        assert len(self.lake.runs) - began in (1, 2)
-        self.tables_agree()
+        assert len(standing) - began in (1, 2)
+        self._follow(spans, len(standing) - began, self.tables_agree)
 
     def _undo(self):
         if not any(run.wrote for run in self.lake.runs):

@@ -129,9 +129,9 @@ def patched(events, stored, null_clears):
     return Row(values, winner.at)
 
 
-def stretches(events):
-    """A key's history: one row for each time that its status stood still."""
-    rows, current = [], None
+def stretches(events, running=None):
+    """A key's history: one row for each time that its status stood still, from `running` on."""
+    rows, current = [], running and running.values | {"valid_to": None, "is_current": True}
     for moment, rivals in sorted(by("v", events).items()):
         event = last(rivals)
         if current and event["status"] != current["status"]:
