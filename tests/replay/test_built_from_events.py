@@ -109,12 +109,12 @@ def test_a_late_event_splits_an_interval_and_a_delete_closes_one(lab):
     closed = event("k", 0, "ANCIENT") | {"valid_from": 0, "valid_to": 1, "is_current": False}
     lab.write("h", earlier, closed)
     lab.send(event("k", 10, "GOLD"), event("k", 30, "GOLD"), event("k", 40, "DELETED"))
-    lab.send(event("k", 20, "SILVER"), event("k", 50, "BACK"))
     job = lab.job(e=EVENTS, h=HISTORY | {"delete_when": "status = 'DELETED'"})
     before = [("k", "ANCIENT", 0, 1, False), ("k", "IMPORTED", 1, 10, False)]
 
     job.run(0, 3)
     assert set(lab.rows("h", *STRETCH)) == {*before, ("k", "GOLD", 10, 40, False)}
+    lab.send(event("k", 20, "SILVER"), event("k", 50, "BACK"))
     job.run(3)
 
     assert set(lab.rows("h", *STRETCH)) == {

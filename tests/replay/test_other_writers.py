@@ -123,6 +123,7 @@ def test_a_kill_between_any_two_effects_is_finished_by_the_same_command(
     """The effects: the plan, the start, then for each sink a commit and a receipt, and the end."""
     lab = Lab(tmp_path, engine)
     lab.use_kafka(kafka)
+    lab.write("e", event("a", 0))  # only another job's events table can vouch for a balance
     lab.write("t", {"k": "a", "total": 1000})
     lab.write("s", event("a", 0), event("b", 0))
     lab.send(event("a", 1), event("a", 10), event("b", 5, "DELETED"), event("a", 1))
@@ -132,8 +133,8 @@ def test_a_kill_between_any_two_effects_is_finished_by_the_same_command(
 
     job.run("last-run", wait="0")
 
-    assert lab.rows("e", "k", "v") == [("a", 1), ("a", 10), ("b", 5)]
+    assert lab.rows("e", "k", "v") == [("a", 0), ("a", 1), ("a", 10), ("b", 5)]
     assert lab.rows("s") == [("a", 10, "OK")]
     assert lab.rows("t", "k", "total") == [("a", 1011), ("b", 5)]
-    assert [lab.version(table) for table in "est"] == [0, 1, 1]
+    assert [lab.version(table) for table in "est"] == [1, 1, 1]
     assert "interrupted" not in [each.status for each in job.runs()]
