@@ -160,11 +160,12 @@ class Sieve:
             quarantined = self._save("quarantined", *(each.rows for each in self.quarantined))
         is_open = any(need["again"] for need in self.needs) or upstream_of(binding.sink)
         resent = self._resent()
-        if self.kept or quarantined or resent or is_open:
+        is_narrowed = receipt.request and receipt.request.where  # the rest of it is evidence too
+        if self.kept or quarantined or resent or is_open or is_narrowed:
             ours = self._related(self.in_range.passed)
             ours = related.placed_first(ours, resent.rows) if resent else ours
             asked = frames.select(taken.passed, {RECORD: RECORD, ASKED: "true"})
-            if receipt.request and receipt.request.where:
+            if is_narrowed:
                 ours = frames.beside(self._save("range", ours).rows, asked, [RECORD])
             flags = {ASKED: f"coalesce({ASKED}, false)" if ASKED in ours.columns else "true"}
             ours = frames.extend(ours, flags | {PENDING: "false"})
