@@ -232,7 +232,7 @@ def test_values_that_fit_a_narrower_column_are_stored_exactly(lab, spark):
 def test_removing_many_different_rows_suggests_a_wrong_key(lab):
     lab.write("s", *(event("k", 1, f"line {number}") for number in range(13)))
     lab.send(event("k", 1, "line 0"))
-    with pytest.raises(Refused, match=r"12 rows share a key.*probably wrong"):
+    with pytest.raises(Refused, match=r"12 of the table's 13 rows share a key.*probably wrong"):
         lab.job(s=STATE).run("earliest")
 
     result = lab.job(s=STATE | {"max_removed": 12}).run("earliest")
@@ -247,7 +247,7 @@ def test_unexplained_rows_are_listed_and_only_a_replace_changes_them(lab):
         "s", event("high", 99), event("stray", 1), event("fine", 1), event("spared", 1), unkeyed
     )
     lab.send(event("high", 1), event("fine", 1))
-    job = lab.job(s=STATE)
+    job = lab.job(s=STATE | {"max_removed": 2})
 
     assert job.verify("earliest").status == "matches"
     full = job.verify(full=True)
@@ -261,16 +261,17 @@ def test_unexplained_rows_are_listed_and_only_a_replace_changes_them(lab):
 
 
 def test_a_replace_with_no_sql_makes_a_changed_job_take_effect(lab):
-    lab.send(
-        event("before", 1, "TEST"), event("a", 1, "TEST"), event("b", 1), event("b", 2, "DELETED")
-    )
+    lab.send(event("before", 1, "TEST"), event("c", 1))
+    lab.send(event("a", 1, "TEST"), event("b", 1), *(event(k, 2, "DELETED") for k in "bc"))
     lab.job(s=DELETING).run("earliest")
 
-    job = lab.job(s=DELETING | {"where": "status = 'OK'"})
-    assert not job.run(1).receipt.wrote
-    job.run(1, replace={"s": ""})
+    job = lab.job(s=DELETING | {"where": "status = 'OK'", "max_removed": 1})
+    assert outcomes(job.run(2), "s") == {"inserted": 1}  # only `b` has a record that now wins
+    assert outcomes(job.run(1, 2), "s") == {"stale": 1}
+    job.run(2, replace={"s": ""})
 
     assert lab.rows("s") == [("b", 1, "OK"), ("before", 1, "TEST")]
+    assert outcomes(job.run(1, 2), "s") == {"inserted": 1}
 
 
 def test_the_same_run_after_a_restore_writes_again(lab, kafka):
