@@ -1,5 +1,6 @@
 """What a command may be asked, and what its answer rests on."""
 
+import pyarrow as pa
 import pytest
 
 from relake.model.errors import Refused
@@ -15,7 +16,7 @@ def lab(embedded_lab):
 def test_verify_with_no_range_is_full(lab):
     job = lab.job(s=STATE)
     job.run("earliest")
-    lab.write("s", lab.dicts("s")[0] | {"k": "no record"})
+    lab.write("s", event("no record", 1), schema=pa.schema(lab.delta("s").schema().to_arrow()))
     assert (job.verify().status, job.verify().sinks["s"].unexplained) == ("differs", 1)
     assert job.verify("earliest").status == "matches"
     assert job.verify(where="k = 'a'").status == "matches"
