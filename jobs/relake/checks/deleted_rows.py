@@ -13,7 +13,7 @@ from pyspark.sql import DataFrame
 
 from relake.changes import hashing, names, order
 from relake.changes.changeset import ChangeSet
-from relake.changes.names import AT, DELETE, OUTCOME
+from relake.changes.names import AT, OUTCOME
 from relake.model import sql, types
 from relake.model.errors import PassingTrouble, RelakeError, Untrusted
 from relake.model.receipt import Bound, SinkReceipt
@@ -42,12 +42,12 @@ def deleted_on_purpose(
     sink: SinkReceipt,
     changes: ChangeSet,
     timeline: Timeline | None,
-    every_event: Callable[[], DataFrame],
+    delete_events: Callable[[], DataFrame],
     shelf: Shelf,
 ) -> Removal | None:
     """The newest commit of another writer that removed keys which `changes` would insert.
 
-    `every_event` gives the sink's row for each event of the whole log. It is called only when a
+    `delete_events` gives the deletes of those keys in the whole log. It is called only when a
     commit has removed such keys, and a delete event could account for that.
     """
     if not sink.inserted or binding.target.snapshot is None:
@@ -64,7 +64,7 @@ def deleted_on_purpose(
         if removed is None:
             count = _judged_without_files(commit, asked, binding)
         elif removed.count and _deletes_rows(binding):
-            count = _with_no_event(commit, removed.rows, binding, every_event).count()
+            count = _with_no_event(commit, removed.rows, binding, delete_events).count()
         else:
             count = removed.count
         if count:
@@ -195,7 +195,7 @@ def _judged_without_files(commit: Commit, asked: DataFrame, binding: Binding) ->
 
 
 def _with_no_event(
-    commit: Commit, removed: DataFrame, binding: Binding, every_event: Callable[[], DataFrame]
+    commit: Commit, removed: DataFrame, binding: Binding, delete_events: Callable[[], DataFrame]
 ) -> DataFrame:
     """The removed keys that no delete event accounts for."""
     keys, marks = names.keys(binding.layout), names.marks(binding.layout)
@@ -209,7 +209,7 @@ def _with_no_event(
             return removed
         on_a_tie = order.later(_was(AT), "_rl_deleted_at")
         accounts.append(f"not {order.greater(list(map(_was, marks)), marks, on_a_tie)}")
-    deletes = frames.having(every_event().where(DELETE), frames.only(doubted, keys))
+    deletes = frames.having(delete_events(), frames.only(doubted, keys))
     deletes = frames.select(deletes, frames.as_they_are([*keys, *marks]) | {"_rl_deleted_at": AT})
     explained = frames.beside(deletes, doubted, keys).where(sql.all_of(accounts))
     return frames.lacking(removed, frames.only(explained, keys))

@@ -25,6 +25,7 @@ from relake.flow.erasures import checked_for_erasures
 from relake.flow.intake import Intake
 from relake.flow.provenance import Provenance
 from relake.flow.run import Run
+from relake.flow.surroundings import Surroundings
 from relake.model.errors import Refused
 from relake.model.horizon import in_spans
 from relake.model.receipt import Check, Deletes, Receipt, SinkReceipt
@@ -64,6 +65,7 @@ class SinkPlanner:
     intake: Intake
     bindings: Mapping[str, Binding]
     provenance: Provenance
+    surroundings: Surroundings
     name: str
     upstream: Upstream | None
     shelf: Shelf
@@ -116,7 +118,7 @@ class SinkPlanner:
         # Filling an empty table is no damage.
         counted = tally(changes, wanted.count, receipt.timeline if target.inventory.rows else None)
         sink = assess.described(binding.sink.kind, changes, counted, target)
-        sink = checked_for_erasures(run, receipt, self.bindings, name, sink, changes, self.shelf)
+        sink = checked_for_erasures(binding, sink, changes, self.surroundings, self.shelf)
         deletes = known = self.provenance.tables[name].deletes
         if receipt.action == "run":
             refuse_unfilled_partitions(binding, sink.inserted)
@@ -130,9 +132,8 @@ class SinkPlanner:
                 )
         sink, checks = assess.judged(binding, sink, changes, wanted.rows)
         self.shelf.drop_all_but(BEFORE, DECIDED)
-        return Planned(
-            sink, checks, deletes, changes, self._unsure(changes) if sink.unsure else None
-        )
+        unsure = self._unsure(changes) if sink.unsure else None
+        return Planned(sink, checks, deletes, changes, unsure)
 
     def _unsure(self, changes: ChangeSet) -> DataFrame:
         keys = frames.only(changes.decided.where(f"{OUTCOME} = 'unsure'"), group_of(self.binding))
@@ -155,8 +156,7 @@ class SinkPlanner:
     def _standing(self) -> Standing:
         request = self.receipt.request
         assert request is not None
-        spans = () if request.quarantine else self.receipt.range
-        vouches = self.provenance.vouches(self.name)
+        spans, vouches = self.surroundings.in_range, self.provenance.vouches(self.name)
         is_direct_state = isinstance(self.binding.sink, StateSink) and not self.upstream
         first_copies = self.provenance.first_copies() if is_direct_state else None
         return Standing(vouches, self.run.job.source, spans, request.narrowed, first_copies)

@@ -1,68 +1,44 @@
 """The step that keeps a run from putting back rows that were deleted on purpose."""
 
-from collections.abc import Mapping
 from functools import cache
 
 from pyspark.sql import DataFrame
 
 from relake.changes.changeset import ChangeSet
+from relake.changes.names import DELETE
 from relake.checks.deleted_rows import deleted_on_purpose
 from relake.checks.records import rows_of
-from relake.flow import intake
-from relake.flow.run import Run
+from relake.flow.surroundings import Surroundings
 from relake.model.errors import Refused
-from relake.model.range import Range, Span, Window
-from relake.model.receipt import Receipt, SinkReceipt
-from relake.read.log import log_of
+from relake.model.receipt import SinkReceipt
 from relake.sinks.binding import Binding
-from relake.systems import progress
+from relake.systems import frames
 from relake.systems.shelf import Shelf
 
 
 def checked_for_erasures(
-    run: Run,
-    receipt: Receipt,
-    bindings: Mapping[str, Binding],
-    name: str,
+    binding: Binding,
     sink: SinkReceipt,
     changes: ChangeSet,
+    surroundings: Surroundings,
     shelf: Shelf,
 ) -> SinkReceipt:
     """Refuses a plan that writes. For one that only looks, notes the commit in the receipt."""
+    receipt = surroundings.receipt
     if receipt.restore_deleted:
         return sink
 
     @cache
-    def every_event() -> DataFrame:
-        return rows_of(_whole_log(run, receipt, bindings, shelf), bindings[name], bindings)
+    def delete_events() -> DataFrame:
+        found = [frames.empty(binding.target.spark, frames.columns_of(changes.decided))]
+        for _, read in surroundings.read(surroundings.whole_log(), shelf):
+            rows = rows_of(read.passed, binding, surroundings.bindings).where(DELETE)
+            found.append(
+                shelf.save(f"deletes-{len(found)}", frames.having(rows, changes.keys)).rows
+            )
+        return frames.stacked(*found)
 
-    removal = deleted_on_purpose(
-        bindings[name], sink, changes, receipt.timeline, every_event, shelf
-    )
+    removal = deleted_on_purpose(binding, sink, changes, receipt.timeline, delete_events, shelf)
     if removal and receipt.action == "run":
-        raise Refused(f"sinks.{name}: {removal}")
+        raise Refused(f"sinks.{binding.name}: {removal}")
     return sink.but(deleted_by=removal)
-
-
-def _whole_log(
-    run: Run, receipt: Receipt, bindings: Mapping[str, Binding], shelf: Shelf
-) -> DataFrame:
-    job = run.job.but(source=run.job.source.but(truncates="ignore"))
-    log = log_of(job)  # the run's own may be its quarantine
-    spans = tuple(
-        Span(
-            topic=source.topic,
-            partition=source.number,
-            topic_id=kept.topic_id,
-            start=kept.start,
-            end=kept.end,
-            arrived=kept.end,
-        )
-        for source, kept in log.retained(job.source.topics).items()
-    )
-    fixed = Range(spans=spans, window=Window())
-    rate = receipt.request.rate if receipt.request else None
-    with progress.step(f"Looking for delete events in {fixed.offsets:,} offsets"):
-        own = shelf.within("whole-log")
-        records = intake.read(job, fixed, log, bindings, own, rate)
-        return intake.passing(records.rows, intake.reject(records, job, bindings, None, own))

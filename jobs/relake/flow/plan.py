@@ -21,6 +21,7 @@ from relake.flow.run import Run
 from relake.flow.surroundings import Surroundings
 from relake.model.coverage import advanced
 from relake.model.errors import Refused
+from relake.model.job import Job
 from relake.model.receipt import Memory, Receipt
 from relake.model.records import RECORD
 from relake.model.sink import upstream_of
@@ -62,18 +63,7 @@ def plan(run: Run, draft: Receipt) -> Receipt:
         run.shelf.save(QUARANTINED, intake.quarantined(receipt.run))
     with refusing(receipt):
         accounting.refuse_systemic_faults(found, job, intake.records)
-        exploded.refuse_rows_that_collide(intake.accepted, bindings)
-        if receipt.replace and not (found.records.accepted or found.records.tombstones):
-            raise Refused(
-                "--replace takes the range for the whole truth, and the job accepts no record of"
-                " it. Check --from and --to, and the job's `where` and rules."
-            )
-        if (
-            draft.action == "run"
-            and job.source.lost_values == "refuse"
-            and may_lack_values(intake.read)
-        ):
-            refuse_lost_values(intake.accepted, bindings)
+        _refuse_unfit_events(job, receipt, intake, bindings)
     if job.source.expectations:
         with progress.step("Checking the source's expectations"):
             events = frames.only(intake.accepted.where(IS_EVENT), job.source.event_schema.fields)
@@ -102,12 +92,26 @@ def refusing(receipt: Receipt) -> Iterator[None]:
         raise
 
 
+def _refuse_unfit_events(
+    job: Job, receipt: Receipt, intake: Intake, bindings: Mapping[str, Binding]
+) -> None:
+    exploded.refuse_rows_that_collide(intake.accepted, bindings)
+    if receipt.replace and not (receipt.records.accepted or receipt.records.tombstones):
+        raise Refused(
+            "--replace takes the range for the whole truth, and the job accepts no record of it."
+            " Check --from and --to, and the job's `where` and rules."
+        )
+    keeps_values = receipt.action == "run" and job.source.lost_values == "refuse"
+    if keeps_values and may_lack_values(intake.read):
+        refuse_lost_values(intake.accepted, bindings)
+
+
 def _plan_sinks(
     run: Run, receipt: Receipt, intake: Intake, bindings: Mapping[str, Binding], known: Provenance
 ) -> Receipt:
     shelf = run.shelf.within(f"plan-{secrets.token_hex(4)}")
     done = {name: sink for name, sink in receipt.sinks.items() if sink.after}
-    surroundings, looked_outside = Surroundings(run, receipt), receipt.looked_outside
+    surroundings, looked_outside = Surroundings(run, receipt, bindings), receipt.looked_outside
     planned: dict[str, Planned] = {}
 
     def upstream(name: str) -> Upstream:
@@ -122,7 +126,8 @@ def _plan_sinks(
     def planner(binding: Binding) -> SinkPlanner:
         feeding, own = upstream_of(binding.sink), shelf.within(f"sinks/{binding.name}")
         events = upstream(feeding) if feeding else None
-        return SinkPlanner(run, receipt, intake, bindings, known, binding.name, events, own)
+        shared = (run, receipt, intake, bindings, known, surroundings)
+        return SinkPlanner(*shared, binding.name, events, own)
 
     def first_diff(sink: SinkPlanner) -> Diffed:
         with progress.step(f"Comparing {sink.name}"):
@@ -138,13 +143,9 @@ def _plan_sinks(
             due = [b for b in bindings.values() if bool(upstream_of(b.sink)) == is_derived]
             sinks = [planner(binding) for binding in due if binding.name not in done]
             diffs = list(pool.map(first_diff, sinks))
-            evidence: dict[str, Evidence] = {}
-            if questions := [each.question for each in diffs if each.question]:
-                scratch = shelf.within("gathering")
-                evidence, offsets = gather(
-                    run, receipt, intake, bindings, questions, surroundings, scratch
-                )
-                looked_outside += offsets
+            questions = [each.question for each in diffs if each.question]
+            evidence, offsets = gather(questions, intake, surroundings, shelf.within("gathering"))
+            looked_outside += offsets
             concluded = pool.map(conclude, sinks, diffs, (evidence.get(s.name) for s in sinks))
             planned |= {sink.name: each for sink, each in zip(sinks, concluded, strict=True)}
     shelf.drop("gathering")

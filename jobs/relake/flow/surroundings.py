@@ -1,22 +1,29 @@
 """The log around a run's range: what it still has, and which parts of it the doubts need."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import cached_property
 from math import ceil
 from typing import NamedTuple
 
+from pyspark.sql import DataFrame
+
 from relake.evidence.doubts import Earlier
+from relake.flow import intake
 from relake.flow.run import Run
 from relake.model.consumer import LIVE_LAG
 from relake.model.horizon import Horizon
 from relake.model.position import Offsets, parse_position
-from relake.model.range import Partition, Span
+from relake.model.range import Partition, Range, Span, Window
 from relake.model.receipt import Receipt
+from relake.model.records import BUCKET, RECORD
 from relake.model.times import from_millis
 from relake.read.locator import Locator
 from relake.read.log import Log, log_of
+from relake.sinks.binding import Binding
+from relake.systems import frames, progress
+from relake.systems.shelf import Saved, Shelf
 
 LOOK_BACK = 10_000
 """How many offsets before its range a job's own table looks for the first copy of an event."""
@@ -47,11 +54,31 @@ class Stretch(NamedTuple):
 
 
 @dataclass(frozen=True)
+class Read:
+    """Some records, judged by the job alone."""
+
+    records: Saved
+    rejected: Saved
+    has_quarantined: bool
+
+    @property
+    def passed(self) -> DataFrame:
+        return intake.passing(self.records.rows, self.rejected)
+
+    def in_bucket(self, bucket: str) -> DataFrame:
+        """Those that decoded keep a null BUCKET."""
+        verdicts = self.rejected.rows.where(f"{BUCKET} = '{bucket}'").select(RECORD)
+        undecoded = self.records.rows.where(f"{BUCKET} = '{bucket}' and {RECORD} is not null")
+        return frames.stacked(undecoded, frames.having(self.records.rows, verdicts))
+
+
+@dataclass(frozen=True)
 class Surroundings:
     """Asked only once the tables have been opened, so the log holds all that they were given."""
 
     run: Run
     receipt: Receipt
+    bindings: Mapping[str, Binding]
 
     @property
     def _is_apart(self) -> bool:
@@ -97,6 +124,31 @@ class Surroundings:
         yield from (Stretch(spans) for spans in _cut(later))
         yield from (Stretch(spans, is_pending=True) for spans in _cut(pending))
 
+    def whole_log(self) -> Iterator[Stretch]:
+        return (Stretch(spans, is_earlier=True) for spans in _cut(self.horizon.spans))
+
+    def read(self, stretches: Iterable[Stretch], shelf: Shelf) -> Iterator[tuple[Stretch, Read]]:
+        """One at a time: each one's records are dropped when the next is asked for."""
+        request, first = self.receipt.request, self.receipt.records.offsets
+        for stretch in stretches:
+            job, own = self.run.job, shelf.within(f"stretch-{first}")
+            if stretch.is_earlier:  # the advice for a TRUNCATE is to replay from after it
+                job = job.but(source=job.source.but(truncates="ignore"))
+            fixed, rate = (
+                Range(spans=stretch.spans, window=Window()),
+                request.rate if request else None,
+            )
+            try:
+                with progress.step(f"Looking for evidence in {fixed.offsets:,} offsets"):
+                    records = intake.read(
+                        job, fixed, self.log, self.bindings, own, rate, first=first
+                    )
+                    rejected = intake.reject(records, job, self.bindings, None, own)
+                    yield stretch, Read(records, rejected, intake.may_hold_faults(records))
+            finally:
+                own.drop("")
+            first += fixed.offsets
+
     def _first_rivals(self, reach: Reach) -> Offsets:
         """Where records begin that may be later than a winner, although they precede the range.
 
@@ -123,7 +175,7 @@ class Surroundings:
         return Locator(self.log, retained, self.run.workspace).offsets(position)
 
 
-def _cut(spans: list[Span]) -> Iterator[tuple[Span, ...]]:
+def _cut(spans: Iterable[Span]) -> Iterator[tuple[Span, ...]]:
     """Each part takes the same share of every partition, and so about the same time."""
     spans = [span for span in spans if span.offsets > 0]
     parts = ceil(sum(span.offsets for span in spans) / STRETCH_OFFSETS)
