@@ -268,3 +268,13 @@ def test_a_quarantine_entry_stays_open_while_its_key_is_unsure(embedded_lab):
 
     assert (ran.code, ran.json["redriven"], ran.json["held"]) == (5, 1, 1)
     assert lab.rows("s") == [("k", 3, "DELIVERED"), ("other", 1, "OK")]
+
+
+def test_a_row_that_only_borrows_an_events_id_is_unexplained(embedded_lab):
+    lab = embedded_lab
+    lab.send(event("k", 1))
+    lab.write("s", event("k", 1), event("k", 1) | {"k": "bogus"})
+
+    found = lab.job(s=STATE).verify().sinks["s"]
+
+    assert (found.unexplained, found.deleted) == (1, 0)

@@ -23,7 +23,8 @@ def refuse_rows_that_collide(accepted: DataFrame, bindings: Mapping[str, Binding
     """Only one of them could be kept, and nothing says which."""
     for binding in bindings.values():
         sink, feeding = binding.sink, bindings.get(upstream_of(binding.sink) or "")
-        cause = _cause(binding.name, sink) or (feeding and _cause(feeding.name, feeding.sink))
+        cause = cause_of_many_rows(binding.name, sink)
+        cause = cause or (cause_of_many_rows(feeding.name, feeding.sink) if feeding else None)
         if not (cause and isinstance(sink, ShapedSink)):
             continue
         if most := _most_for_one_key(rows_of(accepted, binding, bindings), binding):
@@ -35,7 +36,7 @@ def refuse_rows_that_collide(accepted: DataFrame, bindings: Mapping[str, Binding
             )
 
 
-def _cause(name: str, sink: Sink) -> str | None:
+def cause_of_many_rows(name: str, sink: Sink) -> str | None:
     """What may give several rows for one event."""
     if not isinstance(sink, ShapedSink):
         return None

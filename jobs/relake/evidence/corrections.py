@@ -46,8 +46,13 @@ def as_doubts(found: DataFrame, layout: Layout) -> list[DataFrame]:
     ]
 
 
-def outdated(found: DataFrame, copies: DataFrame, ids: Paths, layout: Layout) -> DataFrame:
-    """The keys whose row has to give way. A watermark that no copy has is only unexplained."""
+def outdated(
+    found: DataFrame, copies: DataFrame, ids: Paths, layout: Layout, are_all: bool
+) -> DataFrame:
+    """The keys whose row has to give way. A row that no copy gave is only unexplained.
+
+    Unless `copies` `are_all`, the one that gave a row its key may have left the log.
+    """
     keys, marks = names.keys(layout), names.marks(layout)
     as_held = {held(column): column for column in [*keys, *marks]}
     gave = frames.select(_with_ids(copies, ids), {EVENT: EVENT} | as_held).distinct()
@@ -57,7 +62,7 @@ def outdated(found: DataFrame, copies: DataFrame, ids: Paths, layout: Layout) ->
     )
     spread = frames.grouped(known.distinct(), [EVENT], {"keys": "count(*)"})
     found = frames.lacking(found, spread.where("keys > 2").select(EVENT))
-    parts = (found.where(MOVED), frames.having(found, gave))
+    parts = [frames.having(found, gave), *([] if are_all else [found.where(MOVED)])]
     return frames.stacked(*(frames.select(p, {k: held(k) for k in keys}) for p in parts)).distinct()
 
 

@@ -12,6 +12,7 @@ from relake.changes.diff import Comparison
 from relake.changes.names import AT, OUTCOME, WHOLE
 from relake.changes.outcomes import AHEAD, BEHIND, CHANGES, DELETED_AT, HAS_RIVALS, TIED, held
 from relake.changes.survivors import FORCED
+from relake.checks.exploded import cause_of_many_rows
 from relake.model import sql
 from relake.model.envelopes import stored, stored_position
 from relake.model.horizon import in_spans
@@ -182,9 +183,9 @@ def _as_held(path: str) -> str:
 
 
 def stored_event_id(binding: Binding, source: Source) -> list[list[str]]:
-    """The paths at which a state sink's table keeps the event id. Empty if it does not."""
+    """The paths at which a state sink's table keeps the event id, if that names one row."""
     sink, columns = binding.sink, binding.layout.columns
-    if not isinstance(sink, StateSink) or sink.of or sink.transform:
+    if not isinstance(sink, StateSink) or sink.of or cause_of_many_rows(binding.name, sink):
         return []
     copies = {_lower(sql.path_of(value)): [column] for column, value in sink.columns.items()}
     paths = []

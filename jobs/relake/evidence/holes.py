@@ -42,7 +42,7 @@ def _judged(case: Case, events: DataFrame, shielding: DataFrame | None) -> DataF
     """Ranked from the newest, with SURE where every newer event is known, and the group's CUT."""
     binding, group, horizon = case.binding, group_of(case.binding), case.horizon
     behind = None if shielding is None else shields.outranked(events, shielding, binding)
-    rows = flagged(events, {"_rl_behind_a_shield": behind}, [EVENT])
+    rows = flagged(events, {"_rl_behind_a_shield": behind}, [EVENT, *group])
     rows = order.ranked(
         frames.beside(rows, case.facts, group), group, AT, order_of(binding), [EVENT]
     )

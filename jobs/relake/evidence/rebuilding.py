@@ -130,12 +130,15 @@ def _merged(
     layout = binding.layout
     own = [column for column in layout.compared if column in stored.columns]
     content = hashing.row_hash(frames.columns_of(stored), own)
-    stored = order.newest(stored, [EVENT], AT, (), [content])  # it may hold an event twice
-    first = frames.select(stored, {EVENT: EVENT, "_rl_content": content, "_rl_first": AT})
+    same = [EVENT, *names.keys(layout)]  # an event may give several rows
+    stored = order.newest(stored, same, AT, (), [content])  # the table may hold it twice
+    first = frames.select(
+        stored, frames.as_they_are(same) | {"_rl_content": content, "_rl_first": AT}
+    )
 
     flags = frames.only(logged, [EVENT, ASKED, PENDING])
     rows = identified(logged, binding, upstream)
-    rows = frames.beside(frames.beside(rows, flags, [EVENT]), first, [EVENT])
+    rows = frames.beside(frames.beside(rows, flags, [EVENT]), first, same)
     is_stored = f"_rl_content <=> {content}"
     at = f"if({is_stored} and {order.later(AT, '_rl_first')}, _rl_first, {AT})"
     rows = frames.extend(rows, {IN_TABLE: is_stored, LOGGED: "true", AT: at})

@@ -68,16 +68,19 @@ def _with_true_winners(
     if ids := stored_event_id(binding, source):
         contradicted = corrections.contradicted(stored.rows, rows, ids, layout)
         copies = rows_of(records, binding, question.bindings)
-        outdated = shelf.save("outdated", corrections.outdated(contradicted, copies, ids, layout))
+        is_whole = evidence.horizon.is_whole
+        found = corrections.outdated(contradicted, copies, ids, layout, is_whole)
+        outdated = shelf.save("outdated", found)
         if outdated.count:
             winners, eventless = _in_place_of(outdated, winners, stored.rows, binding)
-            stays += [] if evidence.horizon.is_whole else [veto(eventless, binding, UNSURE)]
+            stays += [] if is_whole else [veto(eventless, binding, UNSURE)]
 
     saved = shelf.save("wanted", with_kept_fields(winners, binding))
     keys, superseded = frames.only(saved.rows, names.keys(layout)), evidence.superseded(source)
     wanted = replace(comparison.wanted, rows=saved.rows, count=saved.count, superseded=superseded)
     # A correction may have taken the range's only event of a key elsewhere.
-    left = frames.lacking(question.doubts.where(f"{RECORD} is not null"), keys)
+    compared = frames.stacked(*(frames.only(pairs, keys.columns) for pairs in comparison.pairs))
+    left = frames.lacking(frames.having(compared, question.groups), keys)
     stays += [
         veto(each, binding, OUTRANKED)
         for each in (_from_outside(saved.rows, records, source), left)
