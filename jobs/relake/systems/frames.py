@@ -12,7 +12,7 @@ from weakref import WeakSet
 
 from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
-from pyspark.sql.types import StructField, StructType
+from pyspark.sql.types import DataType, LongType, StringType, StructField, StructType
 
 from relake.model import sql, types
 from relake.model.records import RECORD
@@ -22,6 +22,14 @@ HASHED = "_rl_hashed"
 NEVER_NULL = (HASHED, RECORD)
 SAIL_SESSIONS: WeakSet[object] = WeakSet()
 BROADCAST_BYTES = 16 << 20
+CONSTANTS: Mapping[str, tuple[object, DataType | None]] = {
+    "true": (True, None),
+    "false": (False, None),
+    "0L": (0, LongType()),
+    "1L": (1, LongType()),
+    "cast(null as long)": (None, LongType()),
+    "cast(null as string)": (None, StringType()),
+}
 
 
 def columns_of(rows: DataFrame) -> types.Struct:
@@ -38,7 +46,10 @@ def select(rows: DataFrame, expressions: Mapping[str, str]) -> DataFrame:
 
 
 def _column(expression: str) -> Column:
-    """Sail leaks some 20 KB each time that it parses SQL, so a mere name is not sent as SQL."""
+    """Sail leaks some 20 KB each time that it parses SQL, so names and constants are not SQL."""
+    if expression in CONSTANTS:
+        value, kind = CONSTANTS[expression]
+        return F.lit(value) if kind is None else F.lit(value).cast(kind)
     is_a_name = re.fullmatch(r"_rl_\w+|`(?:[^`]|``)+`", expression, re.ASCII)
     return F.col(expression) if is_a_name else F.expr(sql.enclosed(expression))
 
