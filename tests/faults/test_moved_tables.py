@@ -1,12 +1,13 @@
 """What others do to a table or a job file while a run is planned, or interrupted."""
 
 import shutil
+from copy import deepcopy
 
 import pytest
 from deltalake import Field
 
 from model.history import COLUMNS, Killed, killed_at_receipt
-from model.lake import Table
+from model.verdicts import Table
 from relake import Refused, Unfinished
 from support.scene import JOB
 
@@ -27,14 +28,14 @@ def add_a_column(scene, name):
 
 def drop(scene, name):
     shutil.rmtree(scene.lab.path(name))
-    scene.lake.tables[name].rows = {}
+    scene.lake.tables[name] = Table(scene.lake.tables[name].key)
 
 
 def recreate(scene, name):
     old = scene.lake.tables[name]
     shutil.rmtree(scene.lab.path(name))
     scene.lab.write(name, *(row.values for row in old.all_rows()), schema=COLUMNS)
-    scene.lake.tables[name] = new = Table(old.key, {}, old.deletes, positioned=False, foreign=True)
+    scene.lake.tables[name] = new = Table(old.key, positioned=False, foreign=True)
     for key, rows in old.rows.items():
         new.put(key, rows)
 
@@ -48,6 +49,25 @@ def restore(scene, name):
     scene.lake.tables[name].foreign = True
 
 
+def plan(scene):
+    """Gives the run, and the keys of `state` that it would change."""
+    changes = deepcopy(scene.lake).run(scene.everything).changes
+    return scene.job.plan("earliest").run, set(changes["state"])
+
+
+def applies_what_was_reviewed(scene, run, keys):
+    """Any other key that has come to differ is left to the next run."""
+    state = scene.lake.tables["state"]
+    left = {key: rows for key, rows in state.rows.items() if key not in keys}
+
+    assert scene.job.apply(run).status == "applied"
+
+    scene.lake.run(scene.everything)
+    state.rows = left | {key: state.of(key) for key in keys}
+    scene.tables_agree()
+    scene.recovers()
+
+
 def interrupt(scene):
     """After the commit to `events`, and before its proof is saved."""
     with pytest.raises(Killed), killed_at_receipt(3):
@@ -57,23 +77,20 @@ def interrupt(scene):
 
 @pytest.mark.parametrize("meddle", [optimize, vacuum, add_a_column, drop, recreate, write])
 def test_a_table_that_moved_after_the_plan_is_diffed_again(scene, meddle):
-    run = scene.job.plan("earliest").run
+    run, keys = plan(scene)
     meddle(scene, "state" if meddle in (drop, write) else scene.random.choice(["events", "state"]))
 
-    assert scene.job.apply(run).status == "applied"
-    scene.is_done()
+    applies_what_was_reviewed(scene, run, keys)
 
 
 def test_a_table_that_was_restored_after_the_plan_is_diffed_again(scene):
     table, rows = scene.lake.tables["state"], scene.lake.tables["state"].rows
     scene.foreign_writes("state")
-    run = scene.job.plan("earliest").run
+    run, keys = plan(scene)
     restore(scene, "state")
     table.rows = rows
 
-    scene.job.apply(run)
-
-    scene.is_done()
+    applies_what_was_reviewed(scene, run, keys)
 
 
 def test_a_column_that_was_dropped_after_the_plan_is_refused(scene):

@@ -25,7 +25,7 @@ def test_from_damage_to_proof(job, embedded_lab):
     found = relake("verify", job, "--from", "earliest")
     assert (found.code, found.out.splitlines()[0]) == (
         5,
-        "Differs: 2 rows in 1 table disagree with the range.",
+        "Differs: 2 rows in 1 table disagree with the range. Not compared: 1 record in quarantine.",
     )
     assert found.out.splitlines()[-1] == f"Next: relake run {job} --from earliest"
     assert "\x1b" not in found.out
@@ -36,7 +36,7 @@ def test_from_damage_to_proof(job, embedded_lab):
     assert (embedded_lab.version("s"), len(embedded_lab.rows("rehearsal/s"))) == (0, 2)
 
     receipt = relake("apply", job, "last", "--json").json
-    assert (receipt["format"], receipt["status"], receipt["engine"]) == (1, "applied", "embedded")
+    assert (receipt["format"], receipt["status"], receipt["engine"]) == (2, "applied", "embedded")
     assert embedded_lab.rows("s") == embedded_lab.rows("rehearsal/s")
     assert relake("show", job, receipt["run"], "--json").json == receipt
     assert receipt["run"] in relake("runs", job).out
