@@ -139,7 +139,7 @@ def test_the_way_to_recover_works(embedded_lab, monkeypatch):
 
     assert called(*command).code == 0
     assert [k for k, a in lab.rows("s", "k", "a") if a == "x"] == [NEW, UPDATED]
-    assert job.verify().status == "matches"
+    assert job.verify("earliest").status == "matches"
 
 
 def test_a_blind_retry_does_not_hide_a_failed_proof(embedded_lab, monkeypatch):
