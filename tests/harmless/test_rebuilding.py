@@ -206,6 +206,17 @@ def test_drift_is_the_users_word_for_another_jobs_events(lab):
     assert lab.rows("t", "total") == [(6,)]
 
 
+@pytest.mark.parametrize("drift", [None, "keep", "fix"])
+def test_drift_does_not_speak_for_a_quarantined_record(embedded_lab, drift):
+    lab = embedded_lab
+    lab.send(*AMOUNTS)
+    lab.write("e", AMOUNTS[0])
+    lab.write("t", {"k": "k", "total": 6})
+    job = lab.job({"rules": {"odd": "v != 2"}}, e=EVENTS, t=TOTALS | {"drift": drift})
+
+    assert (outcomes(job.run("earliest"), "t"), lab.version("t")) == ({"unsure": 1}, 0)
+
+
 def test_a_day_that_starts_after_the_oldest_record_is_complete(lab):
     for number, day in enumerate([1, 1, 2, 2]):
         stamp = START_MS + (day - 1) * DAY_MS + 1000 + number

@@ -59,7 +59,7 @@ def decided_again(
     every = _known_events(records, question, in_table, shelf.within("every"))
     explained = _explained(in_table.before, stored.rows, binding, shelf)
     shielding = None
-    if evidence.quarantined and not trust.by_drift():
+    if evidence.quarantined:
         found = shields.of_groups(
             question, evidence, stored.rows, bool(comparison.wanted.replacing)
         )

@@ -44,7 +44,9 @@ def wanted(
     if sink.drift is None:
         # Only where saying `drift` would settle it.
         settles = "true" if not drifted.isEmpty() and trust.is_anothers() else COMPLETE
-        totals.refuse_drift(binding, drifted.where(f"{settles} and not {UNCLEAR}").count())
+        totals.refuse_drift(
+            binding, drifted.where(f"{settles} and not ({UNCLEAR} or {SHIELDED})").count()
+        )
 
     before = frames.having(case.before, frames.only(facts, keys))
     after = totals.summed(binding, frames.stacked(right, events))
@@ -55,9 +57,10 @@ def wanted(
     balances = frames.only(drifted, keys)
     moved = frames.having(totals.moved(binding, upstream), balances)
     # Moving a total takes it to have counted just the events that the events sink had.
-    is_safe = trust.is_followed or trust.by_drift()
+    by_word = f"not {SHIELDED}" if trust.by_drift() else "false"
+    has_counted_them = "true" if trust.is_followed else by_word
     rows = frames.stacked(frames.lacking(rows, balances), moved)
-    return rows, [frames.lacking(unsure, balances), *([] if is_safe else [balances])]
+    return rows, [frames.lacking(unsure, balances), drifted.where(f"not ({has_counted_them})")]
 
 
 def _judged(
@@ -85,7 +88,7 @@ def _judged(
     is_recent = sql.any_of(case.within_retention(key, key) for key in keys)
     complete = [EXPLAINED, f"({UNBROKEN} or {is_recent}) and not {SHIELDED}"]
     if trust.by_drift():
-        complete.append("true")
+        complete.append(f"not {SHIELDED}")
     elif not case.horizon.is_whole and trust.is_anothers():
         complete.append(f"not {HAS_ROWS} and not _rl_had")  # both tables say that the key is new
     return frames.extend(facts, {ADDS_UP: f"not {ADDS_UP}", COMPLETE: sql.any_of(complete)})
