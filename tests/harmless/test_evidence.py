@@ -278,3 +278,16 @@ def test_a_row_that_only_borrows_an_events_id_is_unexplained(embedded_lab):
     found = lab.job(s=STATE).verify().sinks["s"]
 
     assert (found.unexplained, found.deleted) == (1, 0)
+
+
+def test_a_delete_that_a_correction_uncovers_is_remembered(embedded_lab):
+    lab = embedded_lab
+    job = lab.job(s=DELETING)
+    lab.send(event("k", 1), event("k", 2, "DELETED"), event("k", 3))
+    job.run("last-run")
+    lab.send(event("k", 3) | {"k": "meant"})
+    job.run("last-run")
+
+    job.run(0, 1)
+
+    assert lab.rows("s", "k") == [("meant",)]

@@ -84,7 +84,7 @@ def judged(table, key, winner, watermark, deletes=False, gives_way=False, was_re
     if outcome == "unchanged" and table.key != "event_id" and is_past_it:
         rows = [Row(row.values, winner.at)]
     is_known = gone and not is_newer(winner, newest(gone, watermark), watermark)
-    remembers = deletes and outcome != "stale" and not (is_known or gives_way)
+    remembers = deletes and outcome != "stale" and not is_known
     return Verdict(outcome, rows, winner, remembers)
 
 

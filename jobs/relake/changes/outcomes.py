@@ -21,7 +21,7 @@ from relake.changes.names import (
 from relake.changes.survivors import DIFFERING, FORCED
 from relake.model import sql
 from relake.model.receipt import Layout
-from relake.model.records import KAFKA, POSITION
+from relake.model.records import KAFKA, POSITION, RECORD
 from relake.systems import frames
 from relake.systems.tables.table import COPIES
 
@@ -101,6 +101,8 @@ def judged(
     as_given = f"{held(HASH)} <=> {GAVE}" if GAVE in kinds else "false"
     forced = f"({has_row} and ({FORCED} or {as_given}))"
     is_behind = order.greater(marks, list(map(held, marks))) if marks else "false"
+    # A row whose only event has moved to another key goes with no delete to remember.
+    is_an_event = f"{RECORD} is not null" if RECORD in kinds else "true"
     unmarked = sql.any_of(f"{held(mark)} is null" for mark in marks)
     row_is_newer = f"({has_row} and not {unmarked} and {is_newer(held)})"
     cases = {
@@ -118,7 +120,7 @@ def judged(
             BEHIND: f"{has_row} and not {unmarked} and {is_behind}",
             AHEAD: row_is_newer,
             DELETED_AT: deleted_at,
-            REMEMBER: f"{DELETE} and not ({known}) and not ({has_row} and {as_given})",
+            REMEMBER: f"{DELETE} and not ({known}) and {is_an_event}",
             VETO: NO_VETO,
         },
     )
