@@ -284,3 +284,49 @@ def test_a_checkpoint_is_looked_for_beside_the_job_file(embedded_lab):
     job = embedded_lab.job({"consumer": "checkpoint:stream@3"}, e=EVENTS)
 
     assert job.job.source.consumer == f"checkpoint:{embedded_lab.path('stream')}@3"
+
+
+def test_a_dropped_patch_that_gives_every_column_is_mended_too(embedded_lab):
+    lab = embedded_lab
+    lab.send(PATCHES[0], PATCHES[1] | {"phone": "2"}, PATCHES[2])
+    lab.write("s", CONTACT | {"email": "OLD"})
+
+    lab.job(CONTACTS, e=EVENTS, s=PARTIAL).run(1, 2)
+
+    assert lab.rows("s", "v", "email", "phone") == [(3, "NEW", "3")]
+
+
+def test_verify_lists_an_interval_that_starts_before_its_first_event(embedded_lab):
+    lab = embedded_lab
+    lab.send(*TIERS)
+    first, *rest = intervals(*TIERS)
+    lab.write("h", first | {"valid_from": 9}, *rest)
+
+    assert lab.job(e=EVENTS, h=HISTORY).verify().sinks["h"].unexplained == 1
+
+
+BY_DAY = {"schema": {"event_id": "string", "day": "date", "v": "long"}, "max_quarantined": 10}
+
+
+def test_a_record_whose_group_cannot_be_read_shields_the_totals(embedded_lab):
+    lab = embedded_lab
+    lab.send({"event_id": "1", "day": "01/01/2026", "v": 5}, key="one")
+    lab.send({"event_id": "2", "day": "2026-01-01", "v": 7}, key="other")
+    lab.write("t", {"day": date(2026, 1, 1), "total": 12})
+
+    result = lab.job(BY_DAY, e=EVENTS, t=TOTALS | {"key": "day", "drift": "fix"}).run(1)
+
+    assert (outcomes(result, "t"), lab.version("t")) == ({"unsure": 1}, 0)
+
+
+def test_a_due_date_is_not_taken_for_event_time(embedded_lab):
+    lab = embedded_lab
+    for number, (sent, due) in enumerate([(1, 3), (1, 1), (3, 3), (3, 9)]):
+        invoice = {"event_id": str(number), "day": f"2026-01-0{due}", "v": 10}
+        lab.send(invoice, timestamp=START_MS + (sent - 1) * DAY_MS + 1000)
+    lab.trim(1)
+    lab.write("t", *({"day": date(2026, 1, d), "total": n} for d, n in ((1, 10), (3, 20), (9, 10))))
+
+    result = lab.job(BY_DAY, e=EVENTS, t=TOTALS | {"key": "day", "drift": "fix"}).run("earliest")
+
+    assert (result.sinks["t"].unsure, lab.version("t")) == (1, 0)

@@ -138,3 +138,14 @@ def test_damage_that_came_after_the_plan_is_reported_and_not_written(embedded_la
     lab.delta("s").update(new_values={"status": "BUG"})
 
     assert outcomes(job.apply(), "s") == {"inserted": 1, "unsure": 1}
+
+
+def test_a_planned_insert_is_dropped_if_the_key_has_since_been_deleted(embedded_lab):
+    lab = embedded_lab
+    lab.send(event("lost", 1))
+    lab.write("s", event("other", 1))
+    job = lab.job(s=DELETING)
+    job.plan("earliest")
+    lab.send(event("lost", 2, "DELETED"))  # the live job finds no row, and commits nothing
+
+    assert (outcomes(job.apply(), "s"), lab.version("s")) == ({"stale": 1}, 0)

@@ -122,9 +122,10 @@ class State(Built):
         lead = row and rank(winner, "v") - rank(row, "v")
         moves_on = is_plain and lead > 0 and row["v"] is not None
         # A patch may have been dropped, although the row has moved on.
-        is_open = verdict.outcome == "stale" and (lead == 0 or not self._is_whole(winner))
+        is_open = verdict.outcome == "stale" and (lead == 0 or self.name != "rebuilt")
         is_doubted = (verdict.changes and not moves_on) or is_open
-        return [Doubt(key, earlier=not is_plain, at=winner.at)] * is_doubted
+        earlier = not is_plain or (verdict.outcome == "stale" and self.name != "rebuilt")
+        return [Doubt(key, earlier=earlier, at=winner.at)] * is_doubted
 
     def again(self, key, old, known, shields):
         events = self._after_the_hole(key, known, shields)
@@ -149,9 +150,7 @@ class Totals(Built):
         return judged(table, key, total(key, new), None, not new, gives_way)
 
     def again(self, key, old, known, shields):
-        """`drift` is the user's word that another job's events table is complete."""
-        is_vouched_for = self.before.is_anothers_record and self.before.all_rows()
-        return self.judged(key, old, known), bool(shields) and not is_vouched_for
+        return self.judged(key, old, known), bool(shields)
 
 
 class History(Built):

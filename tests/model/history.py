@@ -129,7 +129,7 @@ class History:
         consumer.run({n: range(self.random.randint(1, self._end(n))) for n in self.partitions})
         (left,) = consumer.tables.values()
         table = self.lake.tables[name]
-        table.positioned, table.is_anothers_record = False, True
+        table.positioned = False
         for row in left.all_rows():
             damage = self.random.choice([{}, {}, {}, *self._damage(name).values()])
             copies = self.random.choice([0, 1, 1, 1, 1, 2])
@@ -152,7 +152,6 @@ class History:
                 schema = pa.schema(self.lab.delta(name).schema().to_arrow())
                 self.lab.write(name, schema=schema, mode="overwrite", predicate=where)
                 table.put(key, [])
-                table.is_anothers_record = False
             elif how == "doubled":
                 (stored,) = (each for each in self.lab.dicts(name) if each[table.key] == key)
                 schema = pa.schema(self.lab.delta(name).schema().to_arrow())

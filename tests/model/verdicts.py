@@ -18,8 +18,6 @@ class Table:
     positioned: bool = True
     foreign: bool = False
     """Another writer has changed its data."""
-    is_anothers_record: bool = False
-    """Another job made it, and nobody has deleted from it."""
 
     def all_rows(self):
         return [row for rows in self.rows.values() for row in rows]

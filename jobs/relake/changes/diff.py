@@ -9,7 +9,7 @@ from pyspark.sql import DataFrame
 
 from relake.changes import hashing, names, outcomes
 from relake.changes.changeset import BEFORE, DECIDED, ChangeSet, nothing_before, save_side
-from relake.changes.names import AT, DELETE, HASH, VETO, WRITES
+from relake.changes.names import AT, DELETE, HASH, PREDATES, VETO, WRITES
 from relake.changes.survivors import survivors
 from relake.changes.target import Target
 from relake.model import sql, types
@@ -93,7 +93,7 @@ def amended(
     if held is not None:
         held = frames.stacked(frames.lacking(held, groups), frames.having(stored.rows, given))
     if strays is not None:
-        strays = frames.lacking(strays, given)
+        strays = frames.lacking(strays, _explained(again.rows, layout))
     pairs = (*(frames.lacking(part, groups) for part in first.pairs), *second)
     return Comparison(wanted, pairs, held, strays)
 
@@ -193,5 +193,13 @@ def _key_hash(rows: DataFrame, layout: Layout) -> str:
 def _strays(target: Target, wanted: DataFrame, claimed: str) -> DataFrame:
     keys = names.keys(target.layout)
     claimed_keys = frames.only(target.rows().where(sql.holds(claimed)), keys).distinct()
-    strays = frames.having(target.rows(), frames.lacking(claimed_keys, frames.only(wanted, keys)))
+    strays = frames.having(
+        target.rows(), frames.lacking(claimed_keys, _explained(wanted, target.layout))
+    )
     return frames.extend(strays, {VETO: outcomes.NO_VETO})
+
+
+def _explained(wanted: DataFrame, layout: Layout) -> DataFrame:
+    """The keys that some record gives."""
+    given = wanted.where(f"not {PREDATES}") if PREDATES in wanted.columns else wanted
+    return frames.only(given, names.keys(layout))

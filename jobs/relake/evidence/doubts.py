@@ -107,7 +107,11 @@ def as_doubts(groups: DataFrame, earlier: Earlier, again: bool) -> DataFrame:
 
 def _doubts(comparison: Comparison, binding: Binding, standing: Standing) -> Iterator[Doubt]:
     wanted, is_direct = comparison.wanted, not upstream_of(binding.sink)
-    is_patch = f"not {WHOLE}" if WHOLE in comparison.pairs[0].columns else "false"
+    takes_patches = WHOLE in comparison.pairs[0].columns
+    is_patch = f"not {WHOLE}" if takes_patches else "false"
+    if takes_patches and (is_direct or not standing.vouches):
+        # The row may have moved on without this event, by a patch that left columns out.
+        yield Doubt(f"{IS_STALE} and {HAS_ROW}", Earlier.ALL, again=True)
     if wanted.replacing:
         yield Doubt(f"{HAS_ROW} and {FORCED} and {CHANGES}", Earlier.ALL)
     if wanted.doubting:
@@ -143,8 +147,6 @@ def _beside_other_writers(binding: Binding, standing: Standing, is_patch: str) -
         for c in {path[0] for path in stored_event_id(binding, standing.source)}
     )
     yield Doubt(f"{doubted} and {sql.any_of(needs_earlier)}", Earlier.ALL)
-    # A patch may have been dropped, although the row has moved on.
-    yield Doubt(f"{IS_STALE} and {HAS_ROW} and {is_patch}", Earlier.ALL, again=True)
 
 
 def _in_its_own_table(binding: Binding, standing: Standing, is_patch: str) -> Iterator[Doubt]:
@@ -153,11 +155,9 @@ def _in_its_own_table(binding: Binding, standing: Standing, is_patch: str) -> It
         yield Doubt(f"{TIED} and {CHANGES}")
     if not isinstance(sink, StateSink):
         return
-    if is_patch != "false":
+    if is_patch != "false" and (layout.watermark or standing.narrowed):
         # The row does not say which of its columns are newer than a patch.
-        may_be_older = CHANGES if layout.watermark or standing.narrowed else "false"
-        when = f"{HAS_ROW} and {is_patch} and ({IS_STALE} or {may_be_older})"
-        yield Doubt(when, Earlier.ALL, again=True)
+        yield Doubt(f"{HAS_ROW} and {is_patch} and {CHANGES}", Earlier.ALL, again=True)
     if not standing.source.identity:
         return
     # Only its offset puts this event ahead, and a resent event has a new one.

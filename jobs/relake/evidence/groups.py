@@ -54,6 +54,8 @@ class Case:
     """A row for each event that the events sink had before this run."""
     events: DataFrame
     """A row for each known event."""
+    in_range: DataFrame
+    """A row for each event of the range, of any group."""
     facts: DataFrame
     """One row for each group."""
     shelf: Shelf
@@ -67,7 +69,10 @@ class Case:
         if since is None or str(kind) not in ("date", "timestamp", "timestamp_ntz"):
             return "false"
         lead = f"max({_micros(of_event)} - unix_micros({AT}.timestamp))"
-        ahead = frames.measured(self.events.where(LOGGED), {"lead": lead})["lead"]
+        read = (
+            frames.only(rows, [of_event, AT]) for rows in (self.events.where(LOGGED), self.in_range)
+        )
+        ahead = frames.measured(frames.stacked(*read), {"lead": lead})["lead"]
         if ahead is None:
             return "false"
         return sql.holds(f"{_micros(moment)} > {to_millis(since) * 1000 + max(ahead, 0)}")

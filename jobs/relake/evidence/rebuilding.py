@@ -76,7 +76,12 @@ def decided_again(
     is_whole = "not _rl_from_elsewhere" if evidence.horizon.is_whole else "false"
     facts = frames.extend(facts, {UNBROKEN: "true" if trust.has_what_was_dropped else is_whole})
     facts = shelf.save("facts", facts).rows
-    case = Case(binding, evidence.horizon, stored.rows, in_table.before, every, facts, shelf)
+    upstream = in_table.upstream
+    assert upstream.in_range is not None
+    in_range = upstream.rows_for(binding, upstream.in_range)
+    case = Case(
+        binding, evidence.horizon, stored.rows, in_table.before, every, in_range, facts, shelf
+    )
 
     if records.where(PENDING).isEmpty():
         (right, events), unclear = _set_aside_right_groups(case, None), None
@@ -88,7 +93,7 @@ def decided_again(
         events, unclear = consumer.as_applied(events, applied, case, evidence.knows_consumer)
 
     if isinstance(binding.sink, TotalsSink):
-        rows, unsure = sums.wanted(case, right, events, unclear, in_table.upstream, trust)
+        rows, unsure = sums.wanted(case, right, events, unclear, upstream, trust)
     else:
         rows, unsure = holes.wanted(case, right, events, shielding)
         unsure += [] if unclear is None else [unclear]

@@ -12,13 +12,15 @@ from relake.evidence.doubts import group_of, order_of
 from relake.evidence.question import Question
 from relake.evidence.related import Evidence
 from relake.model import sql
-from relake.model.records import BUCKET, KAFKA, KAFKA_KEY, PLACE, RECORD
-from relake.model.sink import EventsSink
+from relake.model.records import BUCKET, CLASS, KAFKA, KAFKA_KEY, PLACE, RECORD
+from relake.model.sink import EventsSink, TotalsSink
 from relake.sinks import shape
 from relake.sinks.binding import Binding
 from relake.systems import frames
 
 MAY_DELETE = "_rl_may_delete"
+MISTYPED = "_rl_mistyped"
+"""The record is well formed, so a more lenient consumer may have read what this job cannot."""
 PLACE_PARTS = ("topic", "partition", "offset")
 
 
@@ -27,6 +29,7 @@ def described(
 ) -> DataFrame:
     """Each record's group and watermark as far as its fields give them, and its Kafka key."""
     own = {RECORD: RECORD, AT: PLACE, KAFKA_KEY: KAFKA_KEY, "_rl_broken": f"{BUCKET} is not null"}
+    own[MISTYPED] = f"{CLASS} <=> 'type'"
     # A constant null would let an engine's optimiser decide that there are no rows.
     as_events = frames.extend(records, {BUCKET: f"if({RECORD} < 0, {BUCKET}, null)"})
     columns = [*group_of(binding), *order_of(binding), DELETE]
@@ -35,7 +38,9 @@ def described(
         rows = frames.empty(records.sparkSession, frames.columns_of(rows))
     found = frames.beside(frames.select(records, own), rows, [RECORD])
     may_delete = {MAY_DELETE: f"_rl_broken or coalesce({DELETE}, false)"}
-    return frames.select(found, frames.as_they_are([*columns[:-1], AT, KAFKA_KEY]) | may_delete)
+    return frames.select(
+        found, frames.as_they_are([*columns[:-1], AT, KAFKA_KEY, MISTYPED]) | may_delete
+    )
 
 
 def lacks_group(binding: Binding) -> str:
@@ -72,6 +77,10 @@ def _with_groups(quarantined: DataFrame, records: DataFrame, question: Question)
         unkeyed = quarantined.where(f"{lacks_group(binding)} and {KAFKA_KEY} is not null")
         tied = frames.beside(unkeyed.drop(*group), frames.stacked(*ties).distinct(), [KAFKA_KEY])
         found = frames.stacked(found, tied)
+    if isinstance(binding.sink, TotalsSink):
+        # A total is shared by many Kafka keys, so such a record may have gone into any.
+        mistyped = quarantined.where(f"{lacks_group(binding)} and {MISTYPED}").limit(1)
+        found = frames.stacked(found, mistyped.drop(*group).crossJoin(groups))
     return frames.having(found, groups)
 
 

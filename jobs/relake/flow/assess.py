@@ -25,7 +25,7 @@ def described(kind: str, changes: ChangeSet, counted: Tally, target: Target) -> 
     covers = target.covering(effect)
     before = target.state(covers)
     has_examples = target.inventory.rows and (
-        effect.adds or effect.removes or counted.counts["unexplained"]
+        effect.adds or effect.removes or counted.counts["unexplained"] or counted.counts["unsure"]
     )
     return SinkReceipt(
         kind=kind,

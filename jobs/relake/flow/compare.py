@@ -30,6 +30,7 @@ from relake.model.errors import Refused
 from relake.model.horizon import in_spans
 from relake.model.receipt import Check, Deletes, Receipt, SinkReceipt
 from relake.model.sink import StateSink, TotalsSink
+from relake.sinks import shape
 from relake.sinks.binding import Binding
 from relake.sinks.kept_fields import with_kept_fields
 from relake.sinks.rebuilt import Upstream
@@ -121,6 +122,8 @@ class SinkPlanner:
         sink = checked_for_erasures(binding, sink, changes, self.surroundings, self.shelf)
         deletes = known = self.provenance.tables[name].deletes
         if receipt.action == "run":
+            if sink.inserted and self._may_be_deleted_unseen:
+                sink = sink.but(log_end=self.surroundings.horizon.end)
             refuse_unfilled_partitions(binding, sink.inserted)
             assess.refuse_mass_removal(binding, changes, counted, wanted.count)
             assess.refuse_unsafe_write(name, sink, changes, target, run.engine.name)
@@ -160,6 +163,13 @@ class SinkPlanner:
         is_direct_state = isinstance(self.binding.sink, StateSink) and not self.upstream
         first_copies = self.provenance.first_copies() if is_direct_state else None
         return Standing(vouches, self.run.job.source, spans, request.narrowed, first_copies)
+
+    @property
+    def _may_be_deleted_unseen(self) -> bool:
+        """A consumer that deletes a key which it never stored leaves no trace in the table."""
+        sink = self.binding.sink
+        is_shared = sink.look_outside and not self.provenance.vouches(self.name)
+        return is_shared and shape.deletes(sink) != "false"
 
     @property
     def _replaces_by_position(self) -> bool:

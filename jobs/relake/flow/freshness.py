@@ -4,6 +4,7 @@ from relake.changes import merge
 from relake.changes.target import Target
 from relake.flow import digests
 from relake.flow.run import Run
+from relake.flow.surroundings import Surroundings
 from relake.model import types
 from relake.model.errors import Refused, Unfinished
 from relake.model.job import Job
@@ -17,8 +18,11 @@ def is_outdated(run: Run, receipt: Receipt) -> bool:
     _refuse_an_edited_job(run.job, receipt)
     if not digests.writes_the_same(run.job, receipt) or receipt.follows != settled(run.workspace):
         return True
-    unwritten = (sink for sink in receipt.sinks.values() if sink.after is None)
-    return not all(_is_as_planned(s, run.engine.table(s.table).snapshot()) for s in unwritten)
+    unwritten = [sink for sink in receipt.sinks.values() if sink.after is None]
+    if not all(_is_as_planned(s, run.engine.table(s.table).snapshot()) for s in unwritten):
+        return True
+    ends = {sink.log_end for sink in unwritten} - {None}
+    return bool(ends) and ends != {Surroundings(run, receipt, {}).horizon.end}
 
 
 def settled(workspace: Workspace) -> int:

@@ -23,6 +23,11 @@ class Horizon:
         return not (self.is_compacted or any(kept.start for kept in self.retained.values()))
 
     @property
+    def end(self) -> int:
+        """Grows with every record that arrives."""
+        return sum(kept.end for kept in self.retained.values())
+
+    @property
     def spans(self) -> tuple[Span, ...]:
         return tuple(self.span(key, kept.start, kept.end) for key, kept in self.retained.items())
 

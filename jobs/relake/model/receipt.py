@@ -177,6 +177,8 @@ class SinkReceipt(Part):
     """For an undo: keys taken back that another writer may have written too, with equal values."""
     deleted_by: Removal | None = None
     """Another writer's commit that removed some of the `inserted` rows. A run is refused."""
+    log_end: int | None = None
+    """Where a delete event could overtake an insert: the sum of the log's end offsets as read."""
     changed_columns: dict[str, int] = {}
     timeline: tuple[int, ...] = ()
     """For each slot of the run's timeline, the keys that differed and whose winner lies in it."""

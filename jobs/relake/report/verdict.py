@@ -82,8 +82,9 @@ def _how_to_settle(receipt: Receipt) -> str:
         f"an unsure key of {unsure} differs from what the range gives, and a record that may"
         " explain that is out of reach. If it is in quarantine, mend the job or redrive it. If the"
         " live consumer has yet to apply it, or the table moved since the plan, run again, with"
-        " `source.consumer` set. If Kafka has dropped it, give the sink an events table that has"
-        " it. To take the range at its word, set `look_outside: false` on the sink."
+        " `source.consumer` set. If Kafka has dropped it, point `of` at another job's events table"
+        " that has it. `look_outside: false` on the sink takes the range at its word, and can make"
+        " a right row wrong."
     )
 
 
@@ -96,6 +97,11 @@ def notes(receipt: Receipt) -> Iterator[str]:
         and any(s.stale for s in receipt.sinks.values())
     ):
         yield "`relake verify` with no range says whether a record explains the newer rows."
+    made = [
+        name for name, sink in receipt.sinks.items() if sink.before.version is None and sink.writes
+    ]
+    if made and receipt.action == "run" and any(span.start for span in receipt.range):
+        yield f"the range starts above offset 0, so {', '.join(made)} may lack older events."
     if receipt.left_to_appender:
         recent = counted(receipt.left_to_appender, "recent offset")
         yield f"the range leaves {recent} to a live job that has yet to write them."
@@ -115,7 +121,7 @@ def notes(receipt: Receipt) -> Iterator[str]:
         yield f"{counted(receipt.resolved, 'quarantined record')} could now be accepted."
     if receipt.looked_outside:
         outside = counted(receipt.looked_outside, "offset")
-        yield f"{outside} outside the range were read as evidence."
+        yield f"for evidence, the run also read {outside} outside the range."
     for name, sink in receipt.sinks.items():
         if sink.indistinct:
             yield (

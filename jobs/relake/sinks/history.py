@@ -3,7 +3,7 @@
 from pyspark.sql import DataFrame
 
 from relake.changes import hashing, names, order
-from relake.changes.names import AT, DELETE, FLAGGED, UNBACKED
+from relake.changes.names import AT, DELETE, FLAGGED, PREDATES, UNBACKED
 from relake.model import sql
 from relake.model.sink import HistorySink
 from relake.sinks.binding import Binding
@@ -69,7 +69,11 @@ def intervals(
             names.GAVE: hashing.row_hash(layout.columns, layout.compared),
         },
     )
-    return frames.stacked(frames.extend(wanted, {UNBACKED: "false"}), others)
+    rows = frames.stacked(frames.extend(wanted, {UNBACKED: "false"}), others)
+    since = frames.only(first_known, [*things, FIRST_KNOWN])
+    return frames.extend(
+        frames.beside(rows.drop(FIRST_KNOWN), since, things), {PREDATES: is_earlier}
+    )
 
 
 def instants(stored: DataFrame, binding: Binding) -> DataFrame:

@@ -88,6 +88,8 @@ def refuse_drift(binding: Binding, drifted: int) -> None:
     if drifted:
         raise Refused(
             f"sinks.{binding.name}: for {drifted:,} of the keys touched, the stored totals already"
-            " disagree with their events. Say `drift: fix` if they were miscounted (stop other"
-            " writers first), or `drift: keep` if they hold opening balances or a live job writes."
+            " disagree with the events that the job accepts. If they were miscounted, say"
+            " `drift: fix`, and check each difference with `relake plan` first. If they hold"
+            " something else too, such as opening balances or events that the job filters out, say"
+            " `drift: keep`, which leaves the difference as it is."
         )
