@@ -57,11 +57,20 @@ class Direct:
         pairs = ((row, now[row["event_id"]]) for row in rows if row["event_id"] in now)
         return [(row, e) for row, e in pairs if row["k"] != e["k"] or self._lead(e, row)]
 
+    def _counts(self, copy):
+        """Unless earlier records count, one from before the range must be later than a winner."""
+        if copy.at.offset >= self.asked.spans[copy.at.partition].start:
+            return True
+        own = (doubt for doubt in self.doubts if doubt.key == copy[self.table.key])
+        is_after = (not doubt.at or is_later(copy, Row({}, doubt.at)) for doubt in own)
+        return any(doubt.earlier for doubt in self.doubts) or any(is_after)
+
     def decide_again(self, read):
         """The range says what to write, so a record outside it can only stop a change."""
         table, keys = self.table, {doubt.key for doubt in self.doubts}
-        ids = {copy["event_id"] for copy in read.copies if copy[table.key] in keys}
-        copies = [self._placed_first(c, keys) for c in read.copies if c["event_id"] in ids]
+        counted = list(filter(self._counts, read.copies))
+        ids = {copy["event_id"] for copy in counted if copy[table.key] in keys}
+        copies = [self._placed_first(c, keys) for c in counted if c["event_id"] in ids]
         events = read.one_pass(copies)
         for key in keys:
             stored = table.of(key)

@@ -76,6 +76,20 @@ def of_groups(
     return frames.having(rows_of(records, binding, bindings), groups).select(RECORD)
 
 
+def after_winners(
+    records: DataFrame, doubts: DataFrame, binding: Binding, bindings: Mapping[str, Binding]
+) -> DataFrame:
+    """The RECORD of each that gives a row to a key in doubt, and stands after that key's winner."""
+    keys = names.keys(binding.layout)
+    winners = frames.select(doubts, frames.as_they_are(keys) | {"_rl_winner": AT})
+    both = frames.matched(rows_of(records, binding, bindings), winners, keys)
+    return (
+        both.where(f"_rl_winner is null or {order.later(AT, '_rl_winner')}")
+        .select(RECORD)
+        .distinct()
+    )
+
+
 def of_stored_events(
     records: DataFrame, stored_ids: DataFrame, feeding: Binding, bindings: Mapping[str, Binding]
 ) -> DataFrame:

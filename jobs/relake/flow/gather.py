@@ -31,7 +31,7 @@ def gather(
     stretches = list(surroundings.stretches(_reach(sieves)))
     for stretch, read in surroundings.read(stretches, shelf):
         for sieve in sieves:
-            sieve.sift(read, stretch.is_pending)
+            sieve.sift(read, stretch)
 
     spans = [span for stretch in stretches for span in stretch.spans]
     every = (*surroundings.in_range, *spans)

@@ -14,7 +14,7 @@ from relake.evidence.related import ASKED, EVENT, PENDING, Evidence
 from relake.flow.identify import renumbered
 from relake.flow.intake import Intake
 from relake.flow.run import Run
-from relake.flow.surroundings import Read, Surroundings
+from relake.flow.surroundings import Read, Stretch, Surroundings
 from relake.model.errors import Refused
 from relake.model.range import Span
 from relake.model.records import RECORD
@@ -47,10 +47,19 @@ class Sieve:
         doubts = frames.extend(self.question.doubts, places)
         self.needs = frames.grouped(doubts, list(places), needs).collect()
 
-    def sift(self, read: Read, is_pending: bool) -> None:
+    def sift(self, read: Read, stretch: Stretch) -> None:
         self._keep_quarantined(read)
-        flags = {ASKED: "false", PENDING: str(is_pending).lower()}
-        if (kept := self._save("kept", frames.extend(self._related(read.passed), flags))).count:
+        question, passed = self.question, read.passed
+        needs_earlier = question.stored_events or any(need["earlier"] for need in self.needs)
+        if stretch.is_earlier and not needs_earlier:
+            found = related.after_winners(
+                passed, question.doubts, question.binding, question.bindings
+            )
+            records = frames.having(passed, found)
+        else:
+            records = self._related(passed)
+        flags = {ASKED: "false", PENDING: str(stretch.is_pending).lower()}
+        if (kept := self._save("kept", frames.extend(records, flags))).count:
             self.kept.append(kept)
 
     def evidence(
