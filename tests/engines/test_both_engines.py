@@ -157,7 +157,8 @@ def test_a_filter_on_a_long_decimal_finds_its_row(embedded_lab):
     result = job.run(0, 1, replace={"s": f"d = {amounts[1]}"})
 
     assert result.sinks["s"].before.metrics == {"top": amounts[1], "found": "1"}
-    assert lab.rows("s", "k") == [(amounts[0],)]
+    # Only a row that the filter finds is looked for outside the range, and so counted as stale.
+    assert (result.sinks["s"].unchanged, result.sinks["s"].stale) == (1, 1)
 
 
 def test_auto_says_which_engine_ran_and_why(embedded_lab, spark):
@@ -176,12 +177,16 @@ def test_auto_says_which_engine_ran_and_why(embedded_lab, spark):
 def test_a_session_that_is_passed_in_is_left_as_it_was(embedded_lab, spark):
     embedded_lab.send(event("k", 1), event("k", 2))
     embedded_lab.job(top={"timezone": "Asia/Seoul"}, s=STATE).run(0, 1)
-    before = dict(spark.conf.getAll), dict(os.environ), spark.catalog.listTables()
+    # Delta itself changes a few settings when a session first writes a table.
+    spark.range(1).write.format("delta").save(embedded_lab.path("first"))
+    settings, others = dict(spark.conf.getAll), (dict(os.environ), spark.catalog.listTables())
 
     result = relake.load(embedded_lab.file, spark).run(1)
 
     assert (result.receipt.engine, result.changes("s").sparkSession) == ("spark", spark)
-    assert (dict(spark.conf.getAll), dict(os.environ), spark.catalog.listTables()) == before
+    changed = {key for key, _ in set(spark.conf.getAll.items()) ^ set(settings.items())}
+    assert changed == {"spark.databricks.delta.lastCommitVersionInSession"}  # Delta's own note
+    assert (dict(os.environ), spark.catalog.listTables()) == others
 
 
 def test_on_a_users_session_the_executors_read(embedded_lab, kafka, spark, monkeypatch):
