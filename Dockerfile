@@ -1,11 +1,11 @@
 # docker build -t relake .
 # docker run --rm relake demo
-FROM python:3.11-slim-bookworm
+FROM python:3.14-slim-trixie
 
 # Debian keeps only the newest build of a package, so a pinned one would stop installing.
 # hadolint ignore=DL3008
 RUN apt-get update \
-    && apt-get install -y --no-install-recommends openjdk-17-jre-headless procps tini \
+    && apt-get install -y --no-install-recommends openjdk-25-jre-headless procps tini \
     && rm -rf /var/lib/apt/lists/* \
     && useradd --create-home --uid 10001 relake \
     && install -d -o relake /opt/relake

@@ -8,7 +8,7 @@ resources:
       schedule: {quartz_cron_expression: "0 0 * * * ?", timezone_id: UTC}
       tasks:
         - task_key: replay
-          existing_cluster_id: ${var.cluster_id} # a runtime with Spark 4
+          existing_cluster_id: ${var.cluster_id} # a runtime with Spark 4.2 and Python 3.14
           libraries:
             - whl: /Volumes/main/ops/relake/relake-0.1.0-py3-none-any.whl
           max_retries: 5

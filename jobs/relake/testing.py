@@ -47,7 +47,7 @@ class Sandbox:
         folder: str | os.PathLike[str],
         *,
         engine: str | None = None,
-        spark: "SparkSession | None" = None,
+        spark: SparkSession | None = None,
         variables: Mapping[str, str] | None = None,
     ) -> None:
         self._dump = Path(folder).resolve() / "records"

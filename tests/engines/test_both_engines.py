@@ -225,7 +225,7 @@ def test_only_the_spark_engine_needs_java(embedded_lab):
         )
 
     assert run("auto").code == 0
-    assert (run("spark").code, "Install Java 17" in run("spark").err) == (
+    assert (run("spark").code, "Install Java 25" in run("spark").err) == (
         UsageError.exit_code,
         True,
     )

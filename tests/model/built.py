@@ -25,7 +25,9 @@ class Built:
         for key in touched:
             orders = list(self._orders(new.get(key, [])))
             gave = [old.get(key, []) if key in moved else events for events in orders]
-            verdicts = list(filter(None, map(self.judged, [key] * len(orders), gave, orders)))
+            verdicts = list(
+                filter(None, map(self.judged, [key] * len(orders), gave, orders, strict=False))
+            )
             changing = [verdict for verdict in verdicts if verdict.changes]
             standing = [verdict for verdict in verdicts if not verdict.changes]
             if changing and standing:

@@ -23,7 +23,7 @@ def _events(job_file):
         try:
             event = json.loads(record["payload"])
             event["amount"] = Decimal(event["amount"])
-        except (ValueError, ArithmeticError):
+        except ValueError, ArithmeticError:
             continue
         if event["status"] != "REFUNDED":
             yield event

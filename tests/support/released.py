@@ -22,7 +22,7 @@ class Released:
             archive = subprocess.run(
                 command, cwd=Path(__file__).parents[2], capture_output=True, check=True
             )
-        except (OSError, subprocess.CalledProcessError):
+        except OSError, subprocess.CalledProcessError:
             pytest.skip(f"the released code needs git, and a clone that has commit {COMMIT}")
         with tarfile.open(fileobj=io.BytesIO(archive.stdout)) as files:
             files.extractall(folder, filter="data")

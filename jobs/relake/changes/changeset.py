@@ -71,12 +71,12 @@ class ChangeSet(Changes):
     bytes: int
 
     @classmethod
-    def of(cls, before: Saved, decided: Saved, layout: Layout, shelf: Shelf) -> "ChangeSet":
+    def of(cls, before: Saved, decided: Saved, layout: Layout, shelf: Shelf) -> ChangeSet:
         parts = shelf.engine.parts_for(before.count * KEY_BYTES)
         return cls(layout, before.rows, decided.rows, shelf, parts, before.bytes + decided.bytes)
 
     @classmethod
-    def open(cls, shelf: Shelf, layout: Layout) -> "ChangeSet":
+    def open(cls, shelf: Shelf, layout: Layout) -> ChangeSet:
         return cls.of(shelf.open(BEFORE), shelf.open(DECIDED), layout, shelf)
 
     def split(self) -> list[Changes]:

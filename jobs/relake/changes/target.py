@@ -34,7 +34,7 @@ class Target:
     def inventory(self) -> Inventory:
         return self.table.inventory(self.snapshot) if self.snapshot else Inventory(0, 0)
 
-    def at(self, version: int) -> "Target":
+    def at(self, version: int) -> Target:
         return replace(self, snapshot=self.table.snapshot(version))
 
     def rows(self, within: Sequence[Bound] = ()) -> DataFrame:

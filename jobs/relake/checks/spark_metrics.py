@@ -53,7 +53,7 @@ class Parseable(shipped.ColumnValuesDateutilParseable):
         def is_parseable(text: str) -> bool:
             try:
                 parse(text)
-            except (ValueError, OverflowError, TypeError):
+            except ValueError, OverflowError, TypeError:
                 return False
             return True
 

@@ -54,7 +54,7 @@ def read_suite(location: str) -> list[dict[str, Any]]:
     try:
         listed = json.loads(files.read_named_text(location, "expectation suite"))["expectations"]
         suite = list(map(_expectation, listed))
-    except (ValueError, KeyError, TypeError):
+    except ValueError, KeyError, TypeError:
         raise UsageError(
             f"{location} is not a Great Expectations suite. Expected JSON such as"
             ' {"expectations": [{"type": "...", "kwargs": {...}}]}.'

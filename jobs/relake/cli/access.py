@@ -21,7 +21,7 @@ kafka = together(
 )
 
 
-def access_from(given: dict[str, Any]) -> "Access":
+def access_from(given: dict[str, Any]) -> Access:
     """Takes its options out of `given`."""
     from relake.flow.access import Access
 

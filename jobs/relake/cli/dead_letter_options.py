@@ -99,9 +99,7 @@ def taken(kind: type[Any], given: dict[str, Any]) -> Any:
 
 
 @contextmanager
-def selected(
-    given: dict[str, Any], open_ended: bool = False
-) -> Iterator[tuple["Selection", "Mask"]]:
+def selected(given: dict[str, Any], open_ended: bool = False) -> Iterator[tuple[Selection, Mask]]:
     from relake.dlq.expressions import Expressions
     from relake.dlq.inbox import Inbox, TopicInbox
     from relake.dlq.masking import Mask

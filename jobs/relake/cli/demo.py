@@ -7,7 +7,7 @@ import click
 @click.option("--keep", is_flag=True, help="Leave the broker and the tables up, to play with.")
 @click.pass_context
 def demo(context: click.Context, keep: bool) -> None:
-    """Damage, repair and undo, on a throwaway real broker. Needs Java 17.
+    """Damage, repair and undo, on a throwaway real broker. Needs Java 25.
 
     \b
     Example:

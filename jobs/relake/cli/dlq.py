@@ -178,9 +178,7 @@ def redrive(execute: bool, as_json: bool, **given: Any) -> int:
     return Unfinished.exit_code if result.stopped else 0
 
 
-def _redrive_quarantine(
-    given: dict[str, Any], orders: "Orders", execute: bool, as_json: bool
-) -> int:
+def _redrive_quarantine(given: dict[str, Any], orders: Orders, execute: bool, as_json: bool) -> int:
     from msgspec import to_builtins
 
     from relake.dlq.quarantine import replayed

@@ -45,7 +45,7 @@ def init(as_json: bool, key: tuple[str, ...], **given: Any) -> None:
     emit({**started.model_dump(), "next": command}, lambda: _text(started, command), as_json)
 
 
-def _text(started: "Started", command: str) -> str:
+def _text(started: Started, command: str) -> str:
     form = " in ".join(filter(None, [started.envelope, started.format]))
     unread = sum(started.quarantined.values())
     lines = [

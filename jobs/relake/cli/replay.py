@@ -78,7 +78,7 @@ def a_range(**start: Any) -> Any:
     )
 
 
-def _load(path: str) -> "Replay":
+def _load(path: str) -> Replay:
     from relake.flow.replay import load
 
     return load(path)
@@ -109,7 +109,7 @@ def resolve(job_file: str, as_json: bool, **request: Any) -> None:
 @click.option("--into", metavar="DIR", help="Also write each sink, as it would be, under DIR.")
 @engine
 @reported
-def plan(job: "Replay", **request: Any) -> "Result":
+def plan(job: Replay, **request: Any) -> Result:
     """Read, diff and check, and save the run. Writes to no sink.
 
     \b
@@ -123,7 +123,7 @@ def plan(job: "Replay", **request: Any) -> "Result":
 @click.command()
 @options.together(job_file, click.argument("run"), wait, engine)
 @reported
-def apply(job: "Replay", run: str, wait: timedelta) -> "Result":
+def apply(job: Replay, run: str, wait: timedelta) -> Result:
     """Apply a planned run, or finish an interrupted one.
 
     \b
@@ -142,7 +142,7 @@ def apply(job: "Replay", run: str, wait: timedelta) -> "Result":
 )
 @options.together(wait, engine)
 @reported
-def run(job: "Replay", **request: Any) -> "Result":
+def run(job: Replay, **request: Any) -> Result:
     """Plan and apply.
 
     It first finishes an interrupted run that has written a sink, or that was this same command.
@@ -164,7 +164,7 @@ def run(job: "Replay", **request: Any) -> "Result":
 )
 @engine
 @reported
-def verify(job: "Replay", **request: Any) -> "Result":
+def verify(job: Replay, **request: Any) -> Result:
     """Say whether the tables agree with the range. Exits 5 if not.
 
     With no range and no narrowing, it is --full. Otherwise --from defaults to earliest.
@@ -180,7 +180,7 @@ def verify(job: "Replay", **request: Any) -> "Result":
 @click.command()
 @options.together(job_file, click.argument("run"), options.execute, wait, engine)
 @reported
-def undo(job: "Replay", run: str, execute: bool, wait: timedelta) -> "Result":
+def undo(job: Replay, run: str, execute: bool, wait: timedelta) -> Result:
     """Take back the newest run that changed something.
 
     \b

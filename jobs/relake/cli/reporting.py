@@ -46,7 +46,7 @@ def _log_as(context: click.Context, option: click.Parameter, form: str) -> None:
         output.log_only_to(handler)
 
 
-def reported(command: Callable[..., "Result"]) -> Callable[..., int]:
+def reported(command: Callable[..., Result]) -> Callable[..., int]:
     """Turns a function of a loaded job into a command that reports whatever becomes of it."""
 
     @options.together(

@@ -87,7 +87,7 @@ def _referred_first(written: Written) -> Iterator[Written]:
 
 
 class _Stripper:
-    def __init__(self, resolver: Resolver, readers: "_Stripper | None" = None) -> None:
+    def __init__(self, resolver: Resolver, readers: _Stripper | None = None) -> None:
         """`readers` has been through the reader's schema."""
         self._resolver, self._readers = resolver, readers
         self._definitions: dict[str, Definition] = {}

@@ -59,5 +59,5 @@ def _from_headers(headers: Mapping[str, bytes | None]) -> dict[str, Any]:
 def _encoded_data(event: Row) -> bytes:
     try:
         return base64.b64decode(event.get("data_base64") or "", validate=True)
-    except (ValueError, TypeError):
+    except ValueError, TypeError:
         raise Unreadable("envelope", "data_base64: expected base64 text") from None

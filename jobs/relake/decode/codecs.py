@@ -4,7 +4,7 @@ import importlib
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
-from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn, Protocol, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn, Protocol
 
 from relake.decode import framing
 from relake.decode.fault import Unreadable
@@ -16,7 +16,6 @@ from relake.model.schemas import SchemaId, Written
 if TYPE_CHECKING:
     from relake.systems.registry import Registry
 
-T = TypeVar("T")
 
 MODULES = {"json": "json_schema", "avro": "avro", "protobuf": "protobuf"}
 Message = str | tuple[int, ...] | None
@@ -57,7 +56,7 @@ def _module(written: Written) -> Any:
 class Local(dict[Any, Any]):
     """A cache that stays behind when its owner is sent to another process."""
 
-    def once(self, make: Callable[..., T], *arguments: Any) -> T:
+    def once[T](self, make: Callable[..., T], *arguments: Any) -> T:
         if make not in self:
             self[make] = make(*arguments)
         made: T = self[make]
@@ -96,7 +95,7 @@ class Bare:
 class Registered:
     """Each record names its schema in the registry."""
 
-    registry: "Registry"
+    registry: Registry
     format: str | None
     """None takes any."""
     header: str

@@ -93,9 +93,9 @@ class Column:
             return None
         return numbered
 
-    def _flattened(self, containers: Sequence[Any]) -> tuple[pa.Array, "Column"]:
+    def _flattened(self, containers: Sequence[Any]) -> tuple[pa.Array, Column]:
         sizes = [len(each or ()) for each in containers]
-        rows = list(chain.from_iterable(map(repeat, self.rows, sizes)))
+        rows = list(chain.from_iterable(map(repeat, self.rows, sizes, strict=False)))
         return pa.array(list(accumulate(sizes, initial=0)), pa.int32()), self._inner("[]", rows)
 
     def _of_shape(self, values: Sequence[Any], shape: type, expected: str) -> Sequence[Any]:
@@ -106,7 +106,7 @@ class Column:
                 self._fail(at, scalars.mismatch(value, expected))
         return [value if isinstance(value, shape) else None for value in values]
 
-    def _inner(self, step: str, rows: Sequence[int]) -> "Column":
+    def _inner(self, step: str, rows: Sequence[int]) -> Column:
         return Column(self.path + step, rows, self.zone, self.faults)
 
     def _fail(self, at: int, error: ValueError) -> None:

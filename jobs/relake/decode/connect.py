@@ -37,11 +37,11 @@ def shape_of(schema: bytes) -> Shape | None:
             return Shape(None)
         if described["type"] not in ("struct", "array", "map", *PRIMITIVES):
             return None
-    except (LookupError, TypeError, msgspec.MsgspecError):
+    except LookupError, TypeError, msgspec.MsgspecError:
         return None
     try:
         return _shape(described)
-    except (LookupError, TypeError, ValueError, AttributeError):
+    except LookupError, TypeError, ValueError, AttributeError:
         raise Unreadable("schema", "the schema in Connect's wrapper is malformed") from None
 
 

@@ -35,7 +35,7 @@ def from_set(content: bytes) -> Written:
     """What `protoc --include_imports --descriptor_set_out` wrote. Its last file is the main one."""
     try:
         *imported, main = FileDescriptorSet.FromString(content).file
-    except (DecodeError, ValueError):
+    except DecodeError, ValueError:
         raise ValueError("it is neither a .proto file nor a descriptor set") from None
     done: dict[str, Written] = {}
     for file in (*imported, main):

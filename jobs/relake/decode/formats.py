@@ -126,7 +126,7 @@ def key_codec(job: Job) -> Codec:
     return text
 
 
-def registry_of(job: Job, format: str | None) -> "Registry | None":
+def registry_of(job: Job, format: str | None) -> Registry | None:
     if job.source.registry is None:
         return None
     from relake.systems.registry import Registry, signed_in

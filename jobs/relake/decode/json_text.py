@@ -83,7 +83,7 @@ def leniently(data: bytes) -> Any:
     """The document, or None if there is none."""
     try:
         return loads(data) if len(data) <= MAX_BYTES else None
-    except (ValueError, RecursionError, msgspec.MsgspecError):
+    except ValueError, RecursionError, msgspec.MsgspecError:
         return None
 
 

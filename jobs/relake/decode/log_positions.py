@@ -17,7 +17,7 @@ def position_of(source: Mapping[str, Any], op: str) -> str | None:
     """
     try:
         numbers = _numbers(source)
-    except (ValueError, TypeError, LookupError, AttributeError):
+    except ValueError, TypeError, LookupError, AttributeError:
         raise Unreadable("envelope", "source: its log position cannot be read") from None
     if numbers is None:
         return None

@@ -30,7 +30,7 @@ def converted(kind: types.Type | None, convert: Convert) -> Shape:
     def guarded(value: Any) -> Any:
         try:
             return convert(value)
-        except (ValueError, TypeError, LookupError, ArithmeticError):
+        except ValueError, TypeError, LookupError, ArithmeticError:
             return Unfit(no_valid(kind))
 
     return Shape(kind, guarded)

@@ -44,7 +44,7 @@ def read_ordinary(
 ) -> pa.Array:
     try:
         return _read(values, set(map(type, values)) - {NoneType}, kind, zone)
-    except (pa.ArrowInvalid, OverflowError, UnicodeError):
+    except pa.ArrowInvalid, OverflowError, UnicodeError:
         return pa.nulls(len(values), arrow_type(kind))
 
 

@@ -15,7 +15,7 @@ def json_object(value: bytes | None) -> dict[str, Any] | None:
     """None where the value is anything else."""
     try:
         document = _decode((value or b"").removeprefix(codecs.BOM_UTF8))
-    except (ValueError, ArithmeticError, RecursionError, msgspec.MsgspecError):
+    except ValueError, ArithmeticError, RecursionError, msgspec.MsgspecError:
         return None
     return document if isinstance(document, dict) and not _too_deep(document, value) else None
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 from operator import attrgetter
-from typing import Protocol, TypeVar
+from typing import Protocol
 
 from relake.dlq.ledger import Action, Ledger, Row
 from relake.dlq.letter import Letter, fingerprint, letters_in
@@ -18,8 +18,6 @@ from relake.read.log import Log
 from relake.systems import progress
 from relake.systems.kafka import Cluster
 from relake.systems.kafka_reader import KafkaSlice
-
-T = TypeVar("T")
 
 READERS = 4
 
@@ -94,7 +92,7 @@ class TopicInbox:
         return {f"{source}@{offset}": record[2] for (source, offset), record in found.items()}
 
 
-def read_all(
+def read_all[T](
     cluster: Cluster, stretches: dict[Partition, range], each: Callable[[Batch], Iterable[T]]
 ) -> list[T]:
     """Several partitions at once, so that their connections and fetches overlap."""

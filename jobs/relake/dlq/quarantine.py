@@ -127,7 +127,7 @@ def _replayed(
             receipt = replay.run(
                 "earliest", "latest", past_consumer=True, quarantine=True, wait=orders.wait
             ).receipt
-        except (Refused, UsageError):
+        except Refused, UsageError:
             inbox.ledger.settle(number, [letter.place for letter in letters])
             raise
         inbox.refresh()

@@ -111,7 +111,7 @@ def redrive_verdict(result: Redriven) -> str:
     return f"{stopped}{', '.join(parts)}."
 
 
-def replayed_text(result: "Replayed", receipt: Receipt | None, job_file: str) -> str:
+def replayed_text(result: Replayed, receipt: Receipt | None, job_file: str) -> str:
     from relake.report.text import receipt_text
     from relake.report.verdict import next_command
 

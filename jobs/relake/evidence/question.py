@@ -24,7 +24,7 @@ class StoredEvents:
     @classmethod
     def of(
         cls, groups: DataFrame, binding: Binding, upstream: Upstream, shelf: Shelf
-    ) -> "StoredEvents":
+    ) -> StoredEvents:
         def saved(name: str, events: DataFrame) -> DataFrame:
             rows = frames.having(identified(events, binding, upstream), groups)
             return shelf.save(f"stored-events-{name}", rows).rows

@@ -78,7 +78,7 @@ def _code(transform: str) -> str:
     """The whole module, so that the function's helpers and constants count too."""
     try:
         return _digest(inspect.getsource(importlib.import_module(transform.partition(":")[0])))
-    except (ImportError, OSError, TypeError):
+    except ImportError, OSError, TypeError:
         # A notebook has no source file. A module that is missing is reported when it is bound.
         return ""
 

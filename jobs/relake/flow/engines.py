@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable
-from typing import TypeVar, get_args
+from typing import get_args
 
 from pyspark.sql import SparkSession
 
@@ -12,11 +12,12 @@ from relake.systems.engines.engine import Engine
 from relake.systems.engines.local_spark import existing_session, local_session
 from relake.systems.engines.s3 import on_s3
 
-T = TypeVar("T")
-Action = Callable[[Engine, str], T]
+type Action[T] = Callable[[Engine, str], T]
 
 
-def on_an_engine(job: Job, spark: SparkSession | None, choice: str | None, action: Action[T]) -> T:
+def on_an_engine[T](
+    job: Job, spark: SparkSession | None, choice: str | None, action: Action[T]
+) -> T:
     """Calls `action` with an engine and the reason for it. It must be safe to call again."""
     choice = choice or os.environ.get("RELAKE_ENGINE") or job.engine
     if choice not in get_args(EngineChoice):
@@ -38,7 +39,7 @@ def on_an_engine(job: Job, spark: SparkSession | None, choice: str | None, actio
     return _on_spark(job, None, reason, action)
 
 
-def _on_embedded(job: Job, reason: str, action: Action[T]) -> T:
+def _on_embedded[T](job: Job, reason: str, action: Action[T]) -> T:
     from relake.systems.engines.embedded import Embedded
 
     def attempt() -> T:
@@ -51,7 +52,7 @@ def _on_embedded(job: Job, reason: str, action: Action[T]) -> T:
         return attempt()
 
 
-def _on_spark(job: Job, spark: SparkSession | None, reason: str, action: Action[T]) -> T:
+def _on_spark[T](job: Job, spark: SparkSession | None, reason: str, action: Action[T]) -> T:
     from relake.systems.engines.spark import Spark
 
     settings = {key: value.get_secret_value() for key, value in job.spark.items()}

@@ -37,7 +37,7 @@ class Intake:
     duplicates: Saved
 
     @classmethod
-    def open(cls, shelf: Shelf, job: Job) -> "Intake":
+    def open(cls, shelf: Shelf, job: Job) -> Intake:
         saved = shelf.open(RECORDS)
         if KAFKA_KEY not in saved.rows.columns:  # format 1 had it only among the kept bytes
             saved = replace(saved, rows=frames.extend(saved.rows, {KAFKA_KEY: f"{RAW}.key"}))

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import timedelta
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, TypeVar, Unpack
+from typing import TYPE_CHECKING, Unpack
 
 from relake.flow import drafts, retries
 from relake.flow.jobs import (
@@ -34,16 +34,15 @@ if TYPE_CHECKING:
     from relake.systems.claim import Claim
     from relake.systems.shelf import Shelf
 
-T = TypeVar("T")
 Wait = str | timedelta
 
 
 def load(
     path: str | os.PathLike[str],
-    spark: "SparkSession | None" = None,
+    spark: SparkSession | None = None,
     engine: str | None = None,
     memory: str | int | None = None,
-) -> "Replay":
+) -> Replay:
     """Opens a job file. A session that is passed in, or already active, is left as it was found."""
     job = read_job(path)
     try:
@@ -57,7 +56,7 @@ class Replay:
     """A refusal raises. Differences that `verify` finds do not."""
 
     job: Job
-    spark: "SparkSession | None" = None
+    spark: SparkSession | None = None
     engine: str | None = None
     records: Log | None = None
     """Read in place of the job's own source."""
@@ -89,7 +88,7 @@ class Replay:
         replacing = replacements(replace or {}, self.job, request)
         draft = self._draft(request, log, replacing).but(restore_deleted=restore_deleted)
 
-        def plan(commands: "Commands") -> Receipt:
+        def plan(commands: Commands) -> Receipt:
             receipt = commands.plan(draft)
             if folder:
                 commands.rehearse(receipt, folder)
@@ -186,7 +185,7 @@ class Replay:
         *,
         sink: str | None = None,
         **narrowing: Unpack[Narrowing],
-    ) -> "Explained":
+    ) -> Explained:
         """Says why a key's row looks as it does. A key of several parts is a tuple."""
         from relake.flow.explain import explain
         from relake.flow.explained import Explained, sink_to_explain, unjudged
@@ -207,7 +206,7 @@ class Replay:
 
     @contextmanager
     def _resuming(
-        self, claim: "Claim", is_own: Callable[[Receipt], bool], undos_only: bool = False
+        self, claim: Claim, is_own: Callable[[Receipt], bool], undos_only: bool = False
     ) -> Iterator[tuple[str, ...]]:
         """Finishes or sets aside each interrupted run, and gives those that it finished."""
         finished: list[str] = []
@@ -245,7 +244,7 @@ class Replay:
         is_outdated = receipt.status == "planned" and is_edited(self._described, receipt)
         return is_outdated or receipt.status == "refused"
 
-    def _apply(self, run: str, claim: "Claim", resumed: tuple[str, ...]) -> Receipt:
+    def _apply(self, run: str, claim: Claim, resumed: tuple[str, ...]) -> Receipt:
         others = tuple(each for each in resumed if each != run)
 
         def saved() -> Receipt:
@@ -276,7 +275,7 @@ class Replay:
             _start_readers(self._described, fixed)
         return draft.but(run=again.run) if again else draft
 
-    def _on_an_engine(self, action: Callable[["Commands"], T], log: Log) -> T:
+    def _on_an_engine[T](self, action: Callable[[Commands], T], log: Log) -> T:
         from relake.flow.commands import Commands
         from relake.flow.engines import on_an_engine
 
@@ -288,8 +287,8 @@ class Replay:
             lambda engine, why: action(Commands(job, log, engine, why)),
         )
 
-    def _result(self, receipt: Receipt, shelf: "Shelf | None" = None) -> Result:
-        def saved() -> "Shelf":
+    def _result(self, receipt: Receipt, shelf: Shelf | None = None) -> Result:
+        def saved() -> Shelf:
             from relake.flow.engines import on_an_engine
             from relake.systems.shelf import Shelf
 
@@ -301,7 +300,7 @@ class Replay:
         return Result(receipt, saved)
 
     @contextmanager
-    def _claim(self, wait: Wait) -> Iterator["Claim"]:
+    def _claim(self, wait: Wait) -> Iterator[Claim]:
         from relake.flow.lineage import traced
         from relake.systems.claim import claimed
 

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 @dataclass(frozen=True, repr=False)
 class Result:
     receipt: Receipt
-    shelf: Callable[[], "Shelf"] = field(compare=False)
+    shelf: Callable[[], Shelf] = field(compare=False)
     """Starts an engine only if rows are asked for."""
 
     @property
@@ -44,7 +44,7 @@ class Result:
         """What `--json` prints."""
         return self.receipt.model_dump(mode="json")
 
-    def changes(self, sink: str) -> "DataFrame":
+    def changes(self, sink: str) -> DataFrame:
         """A row for each changed key, with `_outcome`, `_changed` and the rows `_before`."""
         from relake.changes.changeset import ChangeSet
 
@@ -56,7 +56,7 @@ class Result:
         with shelf.engine.in_use():
             return ChangeSet.open(shelf.at(part.effect.folder), part.layout).for_people()
 
-    def quarantine(self) -> "DataFrame":
+    def quarantine(self) -> DataFrame:
         """The records that this run quarantined, with their bytes, class and reason."""
         from relake.flow.plan import QUARANTINED
         from relake.systems import frames

@@ -27,7 +27,7 @@ class Batch:
     def __len__(self) -> int:
         return len(self.offsets)
 
-    def take(self, rows: Sequence[int]) -> "Batch":
+    def take(self, rows: Sequence[int]) -> Batch:
         columns = (self.offsets, self.timestamps, self.keys, self.values, self.headers)
         return Batch(self.source, *([column[row] for row in rows] for column in columns))  # type: ignore[arg-type]
 

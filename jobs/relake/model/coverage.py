@@ -17,7 +17,7 @@ class Coverage(Frozen):
     def source(self) -> Partition:
         return Partition(self.topic, self.partition)
 
-    def covering(self, span: Span) -> "Coverage":
+    def covering(self, span: Span) -> Coverage:
         position = self.position
         ahead: list[tuple[int, int]] = []
         for start, end in sorted([*self.ahead, (span.start - span.missing, span.arrived)]):

@@ -15,7 +15,7 @@ class RelakeError(Exception):
     kind: ClassVar[str] = "unexpected"
     heading: ClassVar[str] = "Error"
 
-    def __init__(self, message: str, receipt: "Receipt | None" = None) -> None:
+    def __init__(self, message: str, receipt: Receipt | None = None) -> None:
         super().__init__(message)
         self.receipt = receipt
         self.job_file = "JOB"

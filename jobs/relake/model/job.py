@@ -26,7 +26,7 @@ EngineChoice = Literal["auto", "spark", "embedded"]
 def _known_zone(zone: str) -> str:
     try:
         ZoneInfo(zone)
-    except (ZoneInfoNotFoundError, ValueError, OSError):
+    except ZoneInfoNotFoundError, ValueError, OSError:
         raise ValueError(f"{zone!r} is not a time zone: use a name such as Asia/Seoul") from None
     return zone
 

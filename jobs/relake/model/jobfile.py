@@ -79,7 +79,7 @@ def _yaml(content: bytes) -> Any:
         ) from None
     except yaml.YAMLError:
         raise ValueError("this is not UTF-8 text. Save the file as UTF-8") from None
-    except (ValueError, LookupError):
+    except ValueError, LookupError:
         raise ValueError("a value starts with `!!`, and is not of that type. Quote it") from None
 
 

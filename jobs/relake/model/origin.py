@@ -79,9 +79,9 @@ class Layout:
     Where headers repeat, the first set is the true origin, and the last error is the newest.
     """
 
-    origin: "itemgetter[tuple[int, ...]]"
+    origin: itemgetter[tuple[int, ...]]
     """Picks topic, partition, offset, timestamp and attempt."""
-    error: "itemgetter[tuple[int, ...]]"
+    error: itemgetter[tuple[int, ...]]
     """Picks exception, its cause, message and stack trace."""
     attempt: int
     count: int

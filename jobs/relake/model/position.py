@@ -67,7 +67,7 @@ def parse_offsets(text: str, origin: str) -> Offsets:
         found = [
             (Partition(topic, int(number)), int(str(offset))) for topic, number, offset in rows
         ]
-    except (ValueError, AttributeError, RecursionError, csv.Error):
+    except ValueError, AttributeError, RecursionError, csv.Error:
         found = []
     if not found or not all(EARLIEST <= offset < 2**63 for _, offset in found):
         form = '{"topic": {"0": 100, "1": 250}}' if is_json else "lines of topic,partition,offset"

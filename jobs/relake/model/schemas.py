@@ -19,7 +19,7 @@ class Written:
 
     format: str
     text: str
-    references: tuple[tuple[str, "Written"], ...] = ()
+    references: tuple[tuple[str, Written], ...] = ()
 
 
 def _address(url: str) -> str:

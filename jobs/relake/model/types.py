@@ -47,7 +47,7 @@ class Decimal:
 
 @dataclass(frozen=True)
 class Array:
-    element: "Type"
+    element: Type
 
     def __str__(self) -> str:
         return f"array<{self.element}>"
@@ -55,8 +55,8 @@ class Array:
 
 @dataclass(frozen=True)
 class Map:
-    key: "Type"
-    value: "Type"
+    key: Type
+    value: Type
 
     def __str__(self) -> str:
         return f"map<{self.key},{self.value}>"
@@ -64,7 +64,7 @@ class Map:
 
 @dataclass(frozen=True)
 class Struct:
-    fields: Mapping[str, "Type"]
+    fields: Mapping[str, Type]
 
     def __str__(self) -> str:
         return f"struct<{','.join(f'{name(key)}:{kind}' for key, kind in self.fields.items())}>"

@@ -93,7 +93,7 @@ class Dump:
         for span in spans:
             at = self._places[span.source]
             inside = slice(*at.offsets.searchsorted([span.start, span.end]))
-            for piece in np.unique(at.pieces[inside]):
+            for piece in np.unique(at.pieces[inside]).tolist():
                 rows = at.rows[inside][at.pieces[inside] == piece]
                 wanted.setdefault(piece, {})[span.source] = rows
         share = rate and rate / max(min(readers, len(wanted)), 1)

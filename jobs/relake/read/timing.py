@@ -37,4 +37,4 @@ def _timeline(stamps: pa.Array) -> Timeline | None:
     first = int(seconds.min())
     width = slot_width(first, int(seconds.max()))
     counts = np.bincount(seconds // width - first // width)
-    return Timeline(start=first // width * width, seconds=width, records=counts.tolist())
+    return Timeline(start=first // width * width, seconds=width, records=tuple(counts.tolist()))

@@ -4,7 +4,6 @@ import getpass
 import os
 import socket
 from datetime import UTC, datetime
-from typing import TypeVar
 
 import msgspec
 
@@ -17,7 +16,7 @@ FORMAT = 1
 def _who() -> str:
     try:
         user = getpass.getuser()
-    except (KeyError, OSError):  # a container may run under an id that has no name
+    except KeyError, OSError:  # a container may run under an id that has no name
         user = f"uid {os.getuid()}"
     return os.environ.get("RELAKE_USER") or f"{user}@{socket.gethostname()}"
 
@@ -31,14 +30,11 @@ class Signed(Versioned, frozen=True, kw_only=True):
     when: datetime = msgspec.field(default_factory=lambda: datetime.now(UTC).replace(microsecond=0))
 
 
-V = TypeVar("V", bound=Versioned)
-
-
 def save(location: str, content: Versioned) -> None:
     files.write(location, msgspec.json.encode(content))
 
 
-def load(location: str, kind: type[V]) -> V:
+def load[V: Versioned](location: str, kind: type[V]) -> V:
     stored = files.read(location)
     try:
         if msgspec.json.decode(stored, type=Versioned).format > FORMAT:

@@ -17,7 +17,7 @@ from relake.model.errors import PassingTrouble
 from relake.systems import progress
 from relake.systems.java import jars, java
 
-KAFKA_VERSION = "4.3.2"
+KAFKA_VERSION = "4.4.0"
 LOOPBACK = "127.0.0.1"
 START_SECONDS = 120
 ONE_NODE = {

@@ -86,7 +86,7 @@ def claimed(folder: str, wait: timedelta) -> Iterator[Claim]:
 def _holder_of(location: str) -> dict[str, Any]:
     try:
         return dict(json.loads(files.read(location)))
-    except (RelakeError, ValueError):
+    except RelakeError, ValueError:
         return {}
 
 

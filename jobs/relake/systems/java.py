@@ -17,10 +17,10 @@ import platformdirs
 from relake.model.errors import PassingTrouble, UsageError
 from relake.systems import progress
 
-OLDEST_JAVA = 17
+OLDEST_JAVA = 25
 INSTALL_JAVA = (
-    f"Install Java {OLDEST_JAVA} (`apt install openjdk-17-jre-headless`,"
-    " `brew install openjdk@17`), or set JAVA_HOME to it."
+    f"Install Java {OLDEST_JAVA} (`apt install openjdk-{OLDEST_JAVA}-jre-headless`,"
+    f" `brew install openjdk@{OLDEST_JAVA}`), or set JAVA_HOME to it."
 )
 
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import Future, wait
 from datetime import datetime, timedelta
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import Any
 
 from confluent_kafka import (
     ConsumerGroupTopicPartitions,
@@ -22,8 +22,6 @@ from relake.model.range import Partition, Retained
 from relake.model.times import to_millis
 from relake.systems.progress import log
 from relake.systems.retry import patiently
-
-T = TypeVar("T")
 
 REQUEST_SECONDS = 10.0
 QUIET = {"logger": log.getChild("kafka"), "enable.metrics.push": False}
@@ -113,7 +111,7 @@ class Cluster:
             raise explained(error.args[0], self.settings) from None
         return admin
 
-    def ask(self, question: Callable[[], T]) -> T:
+    def ask[T](self, question: Callable[[], T]) -> T:
         """Calls the cluster, waits out passing trouble, and explains any other."""
 
         def once() -> T:

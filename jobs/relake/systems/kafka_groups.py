@@ -66,7 +66,7 @@ def offsets_retention(cluster: Cluster) -> timedelta:
 
     try:
         return timedelta(minutes=cluster.ask(minutes))
-    except (Refused, KeyError):
+    except Refused, KeyError:
         return DEFAULT_OFFSETS_RETENTION
 
 

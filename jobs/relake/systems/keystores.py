@@ -62,7 +62,7 @@ def _pem(content: bytes, key_password: str | None, wants_key: bool) -> Content:
     try:
         key = serialization.load_pem_private_key(content, secret) if wants_key else None
         return key, x509.load_pem_x509_certificates(content)
-    except (ValueError, TypeError):
+    except ValueError, TypeError:
         raise ValueError("the password is wrong, or a key or certificate is missing") from None
 
 

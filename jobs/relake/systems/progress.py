@@ -14,7 +14,7 @@ Advance = Callable[[int], None]
 log = logging.getLogger("relake")
 notices = log.getChild("notices")
 """What the user should hear of, though nothing failed."""
-_displays: list["Progress"] = []
+_displays: list[Progress] = []
 
 
 @contextmanager

@@ -5,17 +5,14 @@ import time
 from collections.abc import Callable
 from datetime import timedelta
 from functools import cache
-from typing import TypeVar
 
 from tenacity import Retrying, before_sleep_log, retry_if_exception, wait_random_exponential
 
 from relake.model.errors import Outlasted, PassingTrouble
 from relake.systems.progress import log
 
-T = TypeVar("T")
 
-
-def patiently(action: Callable[[], T], patience: timedelta) -> T:
+def patiently[T](action: Callable[[], T], patience: timedelta) -> T:
     """The wait starts at the first failure, since a large step may itself take longer."""
     deadline = cache(lambda: time.monotonic() + patience.total_seconds())
     try:

@@ -28,10 +28,10 @@ class Shelf:
     root: str
     folder: str = ""
 
-    def within(self, folder: str) -> "Shelf":
+    def within(self, folder: str) -> Shelf:
         return Shelf(self.engine, self.root, self.name_of(folder))
 
-    def at(self, folder: str) -> "Shelf":
+    def at(self, folder: str) -> Shelf:
         return Shelf(self.engine, self.root, folder)
 
     def name_of(self, name: str) -> str:

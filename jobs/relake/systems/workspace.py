@@ -114,7 +114,7 @@ class Workspace:
             if stored["format"] > FORMAT:
                 raise Refused(f"A newer relake wrote {location}. Upgrade relake to open it.")
             return Receipt.model_validate(migrated(stored))
-        except (ValueError, KeyError, TypeError):
+        except ValueError, KeyError, TypeError:
             raise Refused(
                 f"The receipt {location} is damaged. Restore it, or move it away to fall back on"
                 " the run's previous step."

@@ -23,7 +23,7 @@ class Budget:
     total: int
 
     @classmethod
-    def of(cls, limit: int | None) -> "Budget":
+    def of(cls, limit: int | None) -> Budget:
         return cls(limit or available() // 2)
 
     @property

@@ -129,7 +129,7 @@ def require(expression: str, over: DataFrame) -> None:
         steps = _steps(sqlglot.parse_one(expression, dialect="spark"))
         nodes = {node.sql("spark") for step, operands in steps for node in (step, *operands)}
         kinds = {node: _type_of(node, over) for node in nodes}
-    except (sqlglot.errors.SqlglotError, PySparkException):
+    except sqlglot.errors.SqlglotError, PySparkException:
         raise Untrusted(f"the embedded engine cannot analyse `{expression}`") from None
     for step, operands in steps:
         written, rule = step.sql("spark"), RULE_OF.get(type(step))

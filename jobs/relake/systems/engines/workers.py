@@ -34,7 +34,7 @@ IDLE_SECONDS = 30
 ONE_THREAD = {"OPENBLAS_NUM_THREADS": "1"}
 """Or numpy starts a thread for each core, and they spin."""
 
-_waiting: list["ProcessPoolExecutor"] = []
+_waiting: list[ProcessPoolExecutor] = []
 """The pool that was started for the next read, if any."""
 
 
@@ -106,7 +106,7 @@ def _in_processes(
         pool.shutdown(kill_workers=True)
 
 
-def _pool(readers: int) -> "ProcessPoolExecutor":
+def _pool(readers: int) -> ProcessPoolExecutor:
     # Unlike multiprocessing, loky neither forks our threads nor runs the user's script again.
     from loky import ProcessPoolExecutor
 
