@@ -231,6 +231,15 @@ def test_only_the_spark_engine_needs_java(embedded_lab):
     )
 
 
+def test_a_run_prints_no_warning_of_a_library(lab):
+    lab.send(event("a", 1))
+    lab.job(s=STATE)
+
+    ran = command("run", lab.file, "--from", "0", "--engine", lab.engine)
+
+    assert (ran.code, "Warning" in ran.err) == (0, False)
+
+
 def test_a_child_process_survives_the_embedded_engine():
     """Spark's launcher forks like this when `auto` hands a job over. One in twenty would crash."""
     forking = """if True:

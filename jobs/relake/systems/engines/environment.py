@@ -2,6 +2,7 @@
 
 import os
 import threading
+import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
@@ -37,6 +38,8 @@ def connect_mode(is_connect: bool) -> Iterator[None]:
 @contextmanager
 def starting(is_connect: bool) -> Iterator[None]:
     """An engine reads the environment as it starts, so only one starts at a time."""
+    # pyspark says so on import, but relake's rows go through Arrow and never through pandas.
+    warnings.filterwarnings("ignore", "PySpark does not yet fully support pandas", FutureWarning)
     with connect_mode(is_connect), _one_at_a_time:
         yield
 

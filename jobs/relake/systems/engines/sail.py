@@ -5,7 +5,6 @@ import re
 import signal
 import socket
 import threading
-import warnings
 from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
@@ -57,8 +56,7 @@ def _started(pool: int, zone: str) -> SparkSession:
         "SAIL_RUNTIME__MEMORY_POOL__FAIR__MAX_SIZE": str(pool),
         "SAIL_RUNTIME__TEMPORARY_FILES__MAX_SIZE": str(1 << 50),
     }
-    with environment(SETTINGS | limit), warnings.catch_warnings():
-        warnings.simplefilter("ignore", FutureWarning)  # pyspark's, about pandas
+    with environment(SETTINGS | limit):
         from pysail.spark import SparkConnectServer
         from pyspark.sql.connect.client import DefaultChannelBuilder
         from pyspark.sql.connect.session import SparkSession as ConnectSession
