@@ -304,3 +304,13 @@ def test_init_takes_a_number_for_a_date_only_by_its_name_and_its_size(embedded_l
     assert {name: stored[name] for name in numbers} == numbers
     assert "_rl_" not in (folder / "t.yaml").read_text()
     assert stored["paid_on"] == date(2023, 3, 23)
+
+
+def test_no_rule_judges_the_placeholders_in_a_delete(embedded_lab):
+    lab = embedded_lab
+    placeholders = row("d", 1) | {"before": {"k": 1, "name": ""}}
+    send(lab, [row("c", 1, "a"), row("c", 2, "b"), placeholders])
+
+    lab.job(CHANGES | {"rules": {"named": "name != ''"}}, s=STATE).run("earliest")
+
+    assert lab.rows("s", "k") == [(2,)]

@@ -3,7 +3,7 @@
 import pytest
 
 from relake import Refused
-from support.lab import DELETING, EVENTS, STATE, event, outcomes
+from support.lab import DELETING, EVENTS, SCHEMA, STATE, event, outcomes
 
 FREELY = STATE | {"max_removed": 1000}
 EVERY_ROW = {"s": "true"}
@@ -24,6 +24,20 @@ def test_replace_spares_a_row_whose_record_is_outside_the_range_or_quarantined(l
     kept = {(row["k"], row["v"]) for row in right}
     assert set(lab.rows("s", "k", "v")) == kept | {("high", 1)}
     assert outcomes(result, "s") == {"repaired": 1, "deleted": 1, "stale": 3, "unsure": 2}
+
+
+def test_a_delete_is_held_to_the_rules_whose_fields_it_has(lab):
+    amounts = {"bare": None, "sound": 5, "broken": -5}
+    lab.send(*(event(k, 1, amount=1) for k in amounts))
+    source = {"schema": SCHEMA | {"amount": "long"}, "max_quarantined": 10}
+    source["rules"] = {"positive": "amount > 0", "given": "Amount is not null"}
+    job = lab.job(source, s=DELETING | {"max_removed": 1000})
+    job.run("earliest")
+    lab.send(*(event(k, 2, "DELETED", amount=amount) for k, amount in amounts.items()))
+
+    result = job.run("earliest")
+
+    assert (lab.rows("s", "k", "v"), result.records.quarantined) == ([("broken", 1)], 1)
 
 
 @pytest.mark.parametrize("made_by", ["another job", "relake"])

@@ -23,7 +23,7 @@ def test_every_offset_lands_in_one_bucket_and_quarantine_keeps_the_bytes(lab):
     lab.send(event("ok", 1), event("ok", 1), event("test", 1, "TEST"), "{broken")
     lab.send(event("rule", -1), key="its key", headers=[("trace", "1")])
     lab.send(event("unnamed", 1) | {"event_id": None}, event(None, 1), event("bare", 1, note=None))
-    lab.send(event("deleted", -1, "DELETED"), event("extra", 1, note="n", surprise=1))
+    lab.send(event("deleted", 1, "DELETED"), event("extra", 1, note="n", surprise=1))
     source = {"schema": SCHEMA | {"note": "string"}, "where": "status != 'TEST'"}
     source |= {
         "rules": {"positive": "v > 0", "noted": "k is distinct from 'bare' or note is not null"}

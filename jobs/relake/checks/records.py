@@ -10,6 +10,7 @@ from relake.model import sql, types
 from relake.model.job import Job
 from relake.model.records import BUCKET, CLASS, KAFKA, POSITION, RAW, REASON, RECORD
 from relake.model.sink import EventsSink, Sink, StateSink, upstream_of
+from relake.model.source import Source
 from relake.sinks import shape
 from relake.sinks.binding import Binding
 from relake.systems import frames
@@ -91,7 +92,17 @@ def _verdicts(job: Job, narrowing: str | None) -> Iterator[tuple[str, tuple[str,
             ("quarantined", "required", f"{field} is null"),
         )
     for name, rule in source.rules.items():
-        yield f"if({is_delete}, false, not {sql.holds(rule)})", ("quarantined", "rule", name)
+        is_exempt = sql.all_of([is_delete, _says_too_little_for(rule, source)])
+        yield f"if({is_exempt}, false, not {sql.holds(rule)})", ("quarantined", "rule", name)
+
+
+def _says_too_little_for(rule: str, source: Source) -> str:
+    """Whether a delete lacks a field that the rule reads. Debezium puts zeros in their place."""
+    if source.envelope == "debezium":
+        return "true"
+    read = sql.names_in(rule)
+    fields = (field for field in source.event_schema.fields if field.lower() in read)
+    return sql.any_of(f"{sql.name(field)} is null" for field in fields)
 
 
 def _deletes(job: Job) -> Iterator[str]:
