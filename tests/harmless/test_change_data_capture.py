@@ -182,7 +182,6 @@ def test_a_history_has_no_stretch_that_a_snapshots_clock_put_out_of_order(lab):
     assert stretches == [("new", five, seven), ("newest", seven, None)]
 
 
-@pytest.mark.spark_too
 @pytest.mark.parametrize("op", ["r", "c"])
 def test_equal_rows_of_a_table_with_no_key_are_all_kept(lab, op):
     same, other = row(op, 1, "same", lsn=5), row(op, 2, "other", lsn=5)

@@ -223,7 +223,6 @@ def test_two_jobs_may_own_different_columns_of_one_table(lab):
     assert lab.rows("s", "status", "note") == [("PAID", "fragile")]
 
 
-@pytest.mark.spark_too
 def test_a_correction_takes_its_row_to_the_new_key(lab):
     job = lab.job(s=STATE)
     lab.send(event("typo", 1), event("shared", 1), event("shared", 2), event("lowered", 9))

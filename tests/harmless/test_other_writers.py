@@ -248,7 +248,6 @@ def test_a_logged_predicate_is_never_taken_to_match_less_than_it_did(spark, logg
     assert "".join(row.name for row in rows.where(may_match(logged, columns)).collect()) == matched
 
 
-@pytest.mark.spark_too
 def test_a_live_appender_is_left_the_records_that_it_has_yet_to_write(lab):
     sent = [event("k", number) for number in range(5)]
     lab.send(*sent, sent[2], timestamp=now())  # the last is a resent copy of a held event

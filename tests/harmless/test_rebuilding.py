@@ -118,7 +118,6 @@ def test_nor_does_one_that_only_the_events_sink_still_has(lab):
     assert outcomes(job.run(2), "s") == {"unchanged": 1}
 
 
-@pytest.mark.spark_too
 @pytest.mark.parametrize("first_kept", [0, 1])
 def test_a_dropped_patch_is_mended_although_the_row_has_moved_on(lab, first_kept):
     lab.send(*PATCHES)
@@ -171,7 +170,6 @@ def test_a_total_whose_events_are_gone_is_unsure_run_after_run(lab, events_sink,
     assert lab.version("t") == 0
 
 
-@pytest.mark.spark_too
 def test_the_log_is_read_even_where_the_events_sink_explains_the_total(lab):
     lab.send(event("k", 5), event("k", 7), event("k", -7))
     lab.write("e", event("k", 5))

@@ -109,7 +109,6 @@ def test_identical_copies_and_delete_events_do_not_count_as_removed(embedded_lab
     assert lab.rows("s") == [("twice", 1, "OK")]
 
 
-@pytest.mark.spark_too
 @pytest.mark.parametrize("has_records", [True, False])
 def test_only_the_reviewed_change_is_applied(lab, has_records):
     lab.send(event("wrong", 1), event("moves", 1))

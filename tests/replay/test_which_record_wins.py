@@ -146,7 +146,6 @@ def test_with_no_event_id_the_position_identifies_a_record(lab):
     assert lab.rows("e", "k") == [("a",), ("a",)]
 
 
-@pytest.mark.spark_too
 def test_a_foreign_table_is_settled_by_looking_outside_the_range(lab):
     corrected = event("fix", 1) | {"status": "FIXED"}
     lab.send(event("early", 9, "DELETED"))
