@@ -252,16 +252,28 @@ def test_a_live_appender_is_left_the_records_that_it_has_yet_to_write(lab):
     sent = [event("k", number) for number in range(5)]
     lab.send(*sent, sent[2], timestamp=now())  # the last is a resent copy of a held event
     lab.send(ANN, BOB, partition=1, timestamp=now())
-    lab.write("t", sent[0], sent[2], ANN, BOB)
+    lab.write("t", *sent[:3], ANN, BOB)
     job = lab.job(BY_ID, t=EVENTS)
 
     result = job.run("earliest")
 
-    assert outcomes(result, "t") == {"unchanged": 4, "inserted": 1}
+    assert outcomes(result, "t") == {"unchanged": 5}
     assert result.receipt.left_to_appender == 3
     assert [span.start for span in job.range("last-run").spans] == [3, 2]
     lab.write("t", *sent[3:])
     assert sorted(lab.rows("t", "event_id")) == sorted((e["event_id"],) for e in [*sent, ANN, BOB])
+
+
+def test_an_old_event_that_is_sent_again_does_not_hide_an_appenders_lag(embedded_lab):
+    lab = embedded_lab
+    lab.send(ANN, timestamp=now(-3600))
+    lab.send(BOB, ANN, timestamp=now())
+    lab.write("t", ANN)
+
+    result = lab.job(BY_ID, t=EVENTS).run("earliest")
+    lab.write("t", BOB)
+
+    assert (lab.rows("t", "k"), result.receipt.left_to_appender) == ([("ann",), ("bob",)], 2)
 
 
 def test_what_an_appender_has_owed_for_long_is_damage(embedded_lab):

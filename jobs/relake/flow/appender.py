@@ -85,15 +85,15 @@ def _has_an_appender(table: Table, now: datetime) -> bool:
 def _first_owed(
     rows: DataFrame, binding: Binding, recent: Range, now: datetime, shelf: Shelf
 ) -> dict[Partition, int]:
-    """In each partition, the first recent offset that the table lacks with none held after it.
+    """In each partition, the first recent offset that the table lacks.
 
-    An appender writes in order, so a record that is missing before one that is there was lost.
+    A later event that is there does not show that this one was lost. That event may have been sent
+    before, or written by a replay.
     """
     keys = names.keys(binding.layout)
     # A record that is stamped far ahead would make everything after it pass for recent.
     since, until = to_millis(now - LIVE_LAG), to_millis(now + LIVE_LAG)
     is_recent = f"unix_millis({AT}.timestamp) between {since} and {until} or {AT}.attempt > 0"
-    # A resent event is in the table already, and says nothing of how far the appender has come.
     firsts = {RECORD: f"min({RECORD})", "_rl_recent": f"min(if({is_recent}, {RECORD}, null))"}
     events = shelf.save("events", frames.grouped(rows, keys, firsts)).rows
     stored = frames.having(frames.only(binding.target.rows(), keys), frames.only(events, keys))
@@ -104,9 +104,9 @@ def _first_owed(
     which = sql.first_of(((f"{RECORD} < {end}", str(n)) for n, end in enumerate(ends)), "-1")
     placed = frames.extend(frames.beside(events, held, keys), {"_rl_span": which})
     placed = shelf.save("placed", placed.drop(*keys)).rows
-    marks = {"_rl_last": f"max(if(_rl_held, {RECORD}, -1))", "_rl_since": "min(_rl_recent)"}
+    marks = {"_rl_since": "min(_rl_recent)"}
     placed = frames.beside(placed, frames.grouped(placed, ["_rl_span"], marks), ["_rl_span"])
-    trailing = placed.where(f"{RECORD} > _rl_last and {RECORD} >= _rl_since")
-    found = frames.grouped(trailing, ["_rl_span"], {RECORD: f"min({RECORD})"}).collect()
+    owed = placed.where(f"_rl_held is null and {RECORD} >= _rl_since")
+    found = frames.grouped(owed, ["_rl_span"], {RECORD: f"min({RECORD})"}).collect()
     spans = ((recent.spans[number], record) for number, record in found)
     return {span.source: span.start + record - numbers[span.source] for span, record in spans}
