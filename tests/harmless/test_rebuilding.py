@@ -3,6 +3,7 @@
 import time
 from datetime import date
 
+import pyarrow as pa
 import pytest
 
 from relake import Refused
@@ -202,6 +203,20 @@ def test_drift_is_the_users_word_for_another_jobs_events(lab):
     lab.job(e=EVENTS, t=TOTALS | {"drift": "fix"}).run("earliest")
 
     assert lab.rows("t", "total") == [(6,)]
+
+
+@pytest.mark.parametrize(("gone", "total"), [("nobody", 6), ("other", 9)])
+def test_a_merge_that_can_delete_is_a_purge_only_if_it_did(lab, gone, total):
+    lab.send(*AMOUNTS)
+    lab.trim(1)
+    lab.write("e", *AMOUNTS, event("other", 1))
+    merge = lab.delta("e").merge(pa.table({"k": [gone, "new"]}), "t.k = s.k", "s", "t")
+    merge.when_matched_delete().when_not_matched_insert({"event_id": "s.k", "k": "s.k"}).execute()
+    lab.write("t", {"k": "k", "total": 9})
+
+    lab.job(e=EVENTS, t=TOTALS | {"drift": "fix"}).run("earliest")
+
+    assert lab.rows("t", "total") == [(total,)]
 
 
 @pytest.mark.parametrize("drift", [None, "keep", "fix"])

@@ -153,11 +153,9 @@ def _turns_back(commit: Commit, table: TableMemory) -> bool:
 
 
 def _may_purge(commit: Commit) -> bool:
-    if commit.operation.startswith("MERGE"):
-        return '"delete"' in "".join(map(str, commit.parameters.values())).lower()
-    is_an_overwrite = commit.version > 0 and commit.parameters.get("mode") == "Overwrite"
-    removing = ("DELETE", "TRUNCATE", "RESTORE", "REPLACE", "CREATE OR REPLACE")
-    return is_an_overwrite or (commit.version > 0 and commit.operation.startswith(removing))
+    is_an_overwrite = commit.parameters.get("mode") == "Overwrite"
+    replaces = commit.operation.startswith(("RESTORE", "REPLACE", "CREATE OR REPLACE"))
+    return commit.deletes_rows or (commit.version > 0 and (is_an_overwrite or replaces))
 
 
 def _refuse_tables_left_short(provenance: Provenance) -> None:
