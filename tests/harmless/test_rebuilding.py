@@ -132,6 +132,23 @@ def test_a_dropped_patch_is_mended_although_the_row_has_moved_on(lab, first_kept
     assert lab.rows("s", "v", "email", "phone") == [(3, "NEW", "3")]
 
 
+@pytest.mark.parametrize(("stored_phone", "email"), [("2", "LATE"), ("MANGLED", None)])
+def test_a_patch_that_the_log_has_lost_may_keep_a_column_but_not_change_it(
+    lab, stored_phone, email
+):
+    lost = {"event_id": "2", "k": "k", "v": 2, "status": "OK", "email": None, "phone": "2"}
+    late = lost | {"event_id": "1", "v": 1, "email": "LATE", "phone": "1"}
+    lab.send(lost, late)
+    lab.trim(1)
+    lab.write("e", lost | {"phone": stored_phone}, late)
+    lab.write("s", lost, schema=pa.Table.from_pylist([late]).schema)
+
+    result = lab.job(CONTACTS, e=EVENTS, s=PARTIAL).run("earliest")
+
+    assert lab.rows("s", "v", "email", "phone") == [(2, email, "2")]
+    assert outcomes(result, "s") == {"repaired" if email else "unsure": 1}
+
+
 def test_a_patch_behind_a_quarantined_one_is_unsure(lab):
     lab.send(PATCHES[0], "{broken", PATCHES[2], key="k")
     lab.write("s", CONTACT)

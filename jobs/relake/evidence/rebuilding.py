@@ -95,7 +95,7 @@ def decided_again(
     if isinstance(binding.sink, TotalsSink):
         rows, unsure = sums.wanted(case, right, events, unclear, upstream, trust)
     else:
-        rows, unsure = holes.wanted(case, right, events, shielding)
+        rows, unsure = holes.wanted(case, right, events, shielding, trust)
         unsure += [] if unclear is None else [unclear]
     saved = shelf.save("wanted", with_kept_fields(rows, binding))
     superseded = evidence.superseded(question.standing.source)
