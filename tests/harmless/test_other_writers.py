@@ -252,12 +252,12 @@ def test_a_live_appender_is_left_the_records_that_it_has_yet_to_write(lab):
     sent = [event("k", number) for number in range(5)]
     lab.send(*sent, sent[2], timestamp=now())  # the last is a resent copy of a held event
     lab.send(ANN, BOB, partition=1, timestamp=now())
-    lab.write("t", *sent[:3], ANN, BOB)
+    lab.write("t", sent[0], sent[2], ANN, BOB)
     job = lab.job(BY_ID, t=EVENTS)
 
     result = job.run("earliest")
 
-    assert outcomes(result, "t") == {"unchanged": 5}
+    assert outcomes(result, "t") == {"unchanged": 4, "inserted": 1}
     assert result.receipt.left_to_appender == 3
     assert [span.start for span in job.range("last-run").spans] == [3, 2]
     lab.write("t", *sent[3:])

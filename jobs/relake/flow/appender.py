@@ -41,6 +41,9 @@ def behind_appenders(run: Run, draft: Receipt, bindings: Mapping[str, Binding]) 
     if not (shared := [each for each in filled if _has_an_appender(each.target.table, now)]):
         return draft
 
+    is_whole_log = recent.offsets == sum(span.end for span in draft.range) and not any(
+        span.compacted for span in draft.range
+    )
     shelf = run.shelf.within("appender")
     with progress.step(f"Looking for the live appender in {recent.offsets:,} recent offsets"):
         records = intake.read(run.job, recent, run.log, bindings, shelf, request.rate)
@@ -48,7 +51,7 @@ def behind_appenders(run: Run, draft: Receipt, bindings: Mapping[str, Binding]) 
             records.rows, intake.reject(records, run.job, bindings, None, shelf)
         )
         owed = [
-            _first_owed(rows_of(passed, each, bindings), each, recent, now, shelf)
+            _first_owed(rows_of(passed, each, bindings), each, recent, is_whole_log, now, shelf)
             for each in shared
         ]
     shelf.drop("")
@@ -83,12 +86,17 @@ def _has_an_appender(table: Table, now: datetime) -> bool:
 
 
 def _first_owed(
-    rows: DataFrame, binding: Binding, recent: Range, now: datetime, shelf: Shelf
+    rows: DataFrame,
+    binding: Binding,
+    recent: Range,
+    is_whole_log: bool,
+    now: datetime,
+    shelf: Shelf,
 ) -> dict[Partition, int]:
-    """In each partition, the first recent offset that the table lacks.
+    """In each partition, the first recent offset that the table lacks, and that may yet come.
 
-    A later event that is there does not show that this one was lost. That event may have been sent
-    before, or written by a replay.
+    An appender writes in order, so a record that is missing before one that is there was lost. But
+    the one that is there may be a resent copy of an old event, which only the whole log rules out.
     """
     keys = names.keys(binding.layout)
     # A record that is stamped far ahead would make everything after it pass for recent.
@@ -104,9 +112,10 @@ def _first_owed(
     which = sql.first_of(((f"{RECORD} < {end}", str(n)) for n, end in enumerate(ends)), "-1")
     placed = frames.extend(frames.beside(events, held, keys), {"_rl_span": which})
     placed = shelf.save("placed", placed.drop(*keys)).rows
-    marks = {"_rl_since": "min(_rl_recent)"}
+    last_written = f"max(if(_rl_held, {RECORD}, -1))" if is_whole_log else "min(-1)"
+    marks = {"_rl_last": last_written, "_rl_since": "min(_rl_recent)"}
     placed = frames.beside(placed, frames.grouped(placed, ["_rl_span"], marks), ["_rl_span"])
-    owed = placed.where(f"_rl_held is null and {RECORD} >= _rl_since")
+    owed = placed.where(f"_rl_held is null and {RECORD} > _rl_last and {RECORD} >= _rl_since")
     found = frames.grouped(owed, ["_rl_span"], {RECORD: f"min({RECORD})"}).collect()
     spans = ((recent.spans[number], record) for number, record in found)
     return {span.source: span.start + record - numbers[span.source] for span, record in spans}
