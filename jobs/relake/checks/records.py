@@ -92,16 +92,17 @@ def _verdicts(job: Job, narrowing: str | None) -> Iterator[tuple[str, tuple[str,
             ("quarantined", "required", f"{field} is null"),
         )
     for name, rule in source.rules.items():
-        is_exempt = sql.all_of([is_delete, _says_too_little_for(rule, source)])
+        is_exempt = sql.all_of([is_delete, _cannot_judge(rule, is_delete, source)])
         yield f"if({is_exempt}, false, not {sql.holds(rule)})", ("quarantined", "rule", name)
 
 
-def _says_too_little_for(rule: str, source: Source) -> str:
-    """Whether a delete lacks a field that the rule reads. Debezium puts zeros in their place."""
-    if source.envelope == "debezium":
+def _cannot_judge(rule: str, is_delete: str, source: Source) -> str:
+    """SQL: whether the rule reads a field that marks a delete, or one that this delete lacks."""
+    read, marking = sql.names_in(rule), sql.names_in(is_delete)
+    fields = [field for field in source.event_schema.fields if field.lower() in read]
+    # Debezium puts zeros in place of the values that a delete lacks.
+    if source.envelope == "debezium" or any(field.lower() in marking for field in fields):
         return "true"
-    read = sql.names_in(rule)
-    fields = (field for field in source.event_schema.fields if field.lower() in read)
     return sql.any_of(f"{sql.name(field)} is null" for field in fields)
 
 
